@@ -1,0 +1,93 @@
+"""The base of every estimator: checked parameters, fits that fail cleanly, checked state."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
+from operator import is_
+from typing import Any, ClassVar, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._api.params import Rule
+from fastml._engines.matrix import frozen
+from fastml._kernels.rows import Array
+from fastml._runtime.blas import serial_blas
+from fastml._runtime.config import config_context
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Derived = TypeVar("Derived")
+
+# Kept beside the estimators, not in them, so that no pickle or model file holds a derived layout.
+_derived: WeakKeyDictionary["Estimator", dict[str, tuple[tuple[Any, ...], Any]]]
+_derived = WeakKeyDictionary()
+
+
+class Estimator(BaseEstimator):
+    _rules: ClassVar[dict[str, Rule]] = {}
+
+    @classmethod
+    def _warmup_example(cls) -> "Estimator | None":
+        """What ``python -m fastml warmup`` fits; None for a class with no kernels of its own."""
+        return cls()
+
+    def _check_params(self) -> None:
+        owner = type(self).__name__
+        for name, rule in self._rules.items():
+            rule.check(name, getattr(self, name), owner)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        """A context in which `n_jobs`, where the estimator has it set, limits the pool."""
+        n_jobs = getattr(self, "n_jobs", None)
+        return nullcontext() if n_jobs is None else config_context(n_threads=n_jobs)
+
+    def _require_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self)
+
+    def _fitted_array(
+        self, name: str, shape: tuple[int | None, ...], dtype: DTypeLike | None = None
+    ) -> Array:
+        """A fitted attribute, which a user may have replaced, in a form safe for kernels.
+
+        None in `shape` stands for any positive length.
+        """
+        array = np.asarray(getattr(self, name))
+        if array.ndim != len(shape) or not all(
+            got > 0 if want is None else got == want
+            for got, want in zip(array.shape, shape, strict=True)
+        ):
+            wanted = ", ".join("any" if length is None else str(length) for length in shape)
+            raise ValueError(f"{name} has shape {array.shape}, but the model needs ({wanted}).")
+        return frozen(array, dtype)
+
+    def _derived(self, key: str, sources: tuple[Any, ...], build: Callable[[], Derived]) -> Derived:
+        """A layout for fast prediction, built again only once one of `sources` is replaced."""
+        entries = _derived.setdefault(self, {})
+        known, value = entries.get(key, ((), None))
+        if len(known) != len(sources) or not all(map(is_, known, sources)):
+            entries[key] = sources, (value := build())
+        return cast("Derived", value)
+
+
+def fits(method: Method) -> Method:
+    """Decorate `fit` and its kin: check parameters, set up threads, and undo a failed fit.
+
+    The undo is shallow, so the method must replace fitted arrays and never write into them.
+    """
+
+    @wraps(method)
+    def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        self._check_params()
+        before = self.__dict__.copy()
+        try:
+            with self._threads(), serial_blas:
+                return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast("Method", fit)

@@ -1,0 +1,1 @@
+"""Python drivers, arrays in and arrays out: outer loops, stopping and threads."""

@@ -1,0 +1,137 @@
+"""Nearest centres and distances to centres, for dense and CSR rows."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastml._engines.matrix import dense_rows, frozen, row_length
+from fastml._engines.pairwise import pack, panel_width, tile_rows
+from fastml._kernels.centres import Centres, Scorer, all_distances, paired_distances, split_norms
+from fastml._kernels.kmeans import Bounds, assign
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.pool import map_blocks
+from fastml._runtime.simd import aligned_zeros
+
+_NO_NORMS = np.empty((0, 2))
+_NO_BOUNDS = Bounds(np.empty(0), np.empty((0, 0), np.float32), np.empty(0, np.float32))
+_TOO_FEW_FOR_A_PANEL = 4
+_TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
+
+
+def all_rows(count: int) -> Array:
+    return np.arange(count, dtype=np.int32)
+
+
+def as_centres(X: Matrix, points: Array) -> Centres:
+    points = frozen(points, X.dtype)
+    if not isinstance(X, Csr):
+        return Centres(points, _NO_NORMS)
+    norms = np.empty((len(points), 2))
+    map_blocks(lambda a, b: split_norms(points, norms, a, b), len(points), 2 * X.shape[1])
+    return Centres(points, norms)
+
+
+class Frame:
+    """An origin and a unit that keep the scores of X's rows accurate and inside float32's range."""
+
+    def __init__(self, X: Matrix, typical: Array | None = None, dtype: DTypeLike = np.float32):
+        self.X, self.dtype, self.width = X, np.dtype(dtype), panel_width(dtype)
+        if isinstance(X, Csr):
+            self.origin = frozen(np.zeros(X.shape[1], X.dtype))
+            sizes = np.abs(
+                X.data[:: 1 + len(X.data) // 1024] if typical is None else typical.max(1)
+            )
+            terms = int(np.diff(X.indptr).max())
+        else:
+            # Medians, so that an outlier spoils only its own scores.
+            typical = X if typical is None else typical
+            typical = dense_rows(typical, slice(None, None, 1 + len(typical) // 64))
+            self.origin = frozen(np.sort(typical, axis=0)[len(typical) // 2])
+            sizes = np.abs(typical - self.origin).max(1)
+            terms = X.shape[1]
+        sizes = np.sort(sizes[sizes > 0])
+        exponent = math.frexp(sizes[len(sizes) // 2])[1] if len(sizes) else 0
+        limit = 100 if X.dtype == np.float32 else 500
+        self.scale = 2.0 ** -min(max(exponent, -limit), limit)
+        self.error = (terms + 16) * float(np.finfo(dtype).eps) / 2
+
+    def scorer(self, centres: Centres) -> Scorer:
+        points = centres.points
+        with np.errstate(over="ignore"):  # an infinite score sends its row to exact distances
+            if isinstance(self.X, Csr):
+                operand = pack(points, self.origin, -2 * self.scale, self.dtype)[0]
+                offsets = np.zeros(len(operand) * self.width, self.dtype)
+                offsets[: len(points)] = centres.norms[:, 0] * self.scale**2
+            else:
+                operand = np.zeros((tile_rows(len(points)), points.shape[1]), self.dtype)
+                np.multiply(points - self.origin, -2 * self.scale, out=operand[: len(points)])
+                offsets = np.vecdot(operand, operand) / 4
+        return Scorer(operand, offsets, self.origin, self.scale, self.error)
+
+    def scratch(self, scorer: Scorer) -> tuple[Array, Array]:
+        """One thread's panel and scores."""
+        depth = 1 if isinstance(self.X, Csr) else self.X.shape[1]
+        space = aligned_zeros((depth + len(scorer.offsets), self.width), self.dtype)
+        return space[:depth], space[depth:]
+
+    def row_cost(self, n_centres: int) -> float:
+        return 5 + (2 + row_length(self.X)) * (0.5 + n_centres / 32)
+
+
+def distances_to_own(
+    X: Matrix, centres: Centres, labels: Array, rows: Array | None = None
+) -> Array:
+    """The exact squared distance from each row to the centre that it is paired with."""
+    paired, out = all_rows(len(labels)) if rows is None else rows, np.empty(len(labels))
+    map_blocks(
+        lambda start, stop: paired_distances(X, paired, centres, labels, out, start, stop),
+        len(labels),
+        row_cost=4 + row_length(X) / 2,
+    )
+    return out
+
+
+def _every_pair(X: Matrix, centres: Centres) -> Array:
+    rows, labels = np.divmod(all_rows(X.shape[0] * len(centres.points)), len(centres.points))
+    return distances_to_own(X, centres, labels, rows).reshape(X.shape[0], -1)
+
+
+def nearest(X: Matrix, centres: Centres, frame: Frame | None = None) -> tuple[Array, bool]:
+    """Each row's nearest centre, the first of equals; and whether X is certainly finite."""
+    if X.shape[0] <= _TOO_FEW_FOR_A_PANEL:
+        squared = _every_pair(X, centres)
+        return squared.argmin(1).astype(np.int32), math.isfinite(squared.sum())
+    frame = frame or Frame(X, centres.points)
+    scorer, rows, labels = (
+        frame.scorer(centres),
+        all_rows(X.shape[0]),
+        np.empty(X.shape[0], np.int32),
+    )
+
+    def label(start: int, stop: int) -> bool:
+        panel, scores = frame.scratch(scorer)
+        return assign(X, rows, centres, scorer, panel, scores, labels, _NO_BOUNDS, start, stop)
+
+    return labels, all(
+        map_blocks(label, len(rows), frame.row_cost(len(centres.points)), frame.width)
+    )
+
+
+def distances(X: Matrix, centres: Centres) -> Array:
+    """The Euclidean distance from every row to every centre, in the type of X."""
+    if X.shape[0] <= _TOO_FEW_FOR_A_PANEL:
+        return np.sqrt(_every_pair(X, centres)).astype(X.dtype)
+    frame, k = Frame(X, centres.points, X.dtype), len(centres.points)
+    scorer, rows, out = (
+        frame.scorer(centres),
+        all_rows(X.shape[0]),
+        np.empty((X.shape[0], k), X.dtype),
+    )
+    trust = _TRUSTED_ERROR[X.dtype.itemsize]
+
+    def fill(start: int, stop: int) -> None:
+        all_distances(X, rows, centres, scorer, *frame.scratch(scorer), trust, out, start, stop)
+
+    map_blocks(fill, len(rows), frame.row_cost(k) + k, frame.width)
+    return out

@@ -1,0 +1,1 @@
+"""All Numba code. Kernels check nothing and allocate nothing."""

@@ -1,0 +1,76 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii): what each candidate would gain, and taking one."""
+
+import numpy as np
+
+from fastml._kernels.centres import Centres, Scorer, exact_distance, score_error, score_panel
+from fastml._kernels.rows import Array, Matrix, row_span, values
+from fastml._runtime.jit import kernel
+from fastml._runtime.simd import (
+    convert,
+    fma,
+    load_as,
+    lowest_bit,
+    mask_bits,
+    maximum,
+    peek,
+    poke,
+    prefetch,
+    store,
+)
+
+TRUSTED_ERROR = 1e-2  # of a worst case that rounding seldom comes within a hundredth of
+
+
+@kernel
+def try_candidates(
+    X: Matrix, rows: Array, candidates: Centres, scorer: Scorer, panel: Array, scores: Array,
+    weights: Array, closest: Array, nearer: Array, gains: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Add to gains[t] the fall in potential with candidate t.
+
+    `nearer[t, panel]` gets a bit for each row that t may be nearer to than its closest centre.
+    """
+    width, scale = scores.shape[1], scorer.scale**2
+    for first in range(start, stop, width):
+        norms = score_panel(X, rows, first, stop, scorer, panel, scores)
+        wide = convert(norms, np.float64)
+        current = convert(load_as(wide, closest, first) * scale, norms)
+        error, weight = score_error(current, norms, scorer), load_as(wide, weights, first)
+        present = (1 << min(width, stop - first)) - 1
+        untrusted = ~mask_bits(error < current * TRUSTED_ERROR)
+        for t in range(len(gains)):
+            score = load_as(norms, scores, t * width)
+            flagged = ~mask_bits(score > current + error) & present
+            nearer[t, first // width] = flagged
+            doubtful = flagged & untrusted
+            while doubtful:
+                r = lowest_bit(doubtful)
+                doubtful &= doubtful - 1
+                gain = max(closest[first + r] - exact_distance(X, first + r, candidates, t), 0.0)
+                gains[t, r] += weights[first + r] * gain * scale
+                poke(scores, t * width + r, np.inf)
+            fall = convert(maximum(current - load_as(norms, scores, t * width), 0), wide)
+            store(gains, t * width, fma(fall, weight, load_as(wide, gains, t * width)))
+
+
+@kernel(math="reordered")
+def take_candidate(
+    X: Matrix, candidates: Centres, chosen: int, nearer: Array, width: int, weights: Array,
+    closest: Array, potential: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Renew `closest`, and the potential of each chunk of rows from start to stop."""
+    chunk = len(closest) // len(potential)
+    for c in range(start, stop):
+        for panel in range(c * chunk // width, (c + 1) * chunk // width):
+            upcoming = nearer[min(panel + 2, len(nearer) - 1)]
+            if upcoming and panel + 2 < len(nearer):
+                prefetch(values(X), row_span(X, (panel + 2) * width + lowest_bit(upcoming))[0])
+            flagged = nearer[panel]
+            while flagged:
+                i = panel * width + lowest_bit(flagged)
+                flagged &= flagged - 1
+                poke(closest, i, min(peek(closest, i), exact_distance(X, i, candidates, chosen)))
+        mass = 0.0
+        for i in range(c * chunk, (c + 1) * chunk):
+            mass += peek(weights, i) * peek(closest, i)
+        potential[c] = mass

@@ -1,0 +1,105 @@
+"""The register tile: dot products of six rows with one panel, to be reduced before any is stored.
+
+A panel holds as many rows as two registers have lanes, feature by feature, in an array of shape
+(panels, features, width). Twelve accumulators keep both FMA units busy on every target.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._kernels.rows import Array
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import (
+    convert,
+    fma,
+    lanes,
+    load_as,
+    peek,
+    poke,
+    store,
+    total,
+    transpose,
+    zeros,
+)
+from fastml._runtime.vector import Vector
+
+TILE_ROWS = 6
+PANEL_REGISTERS = 2
+
+
+@inline
+def dot_tile(A: Array, first: int, panels: Array, panel: int, start: Any) -> Any:
+    """``start[r] + A[first + r] @ panels[panel]`` for six rows r, as six vectors."""
+    depth, width = A.shape[1], lanes(start[0])
+    a0, a1, a2, a3, a4, a5 = start
+    row, column = first * depth, panel * depth * width
+    for f in range(depth):
+        b = load_as(a0, panels, column + f * width)
+        a0 = fma(peek(A, row + f), b, a0)
+        a1 = fma(peek(A, row + depth + f), b, a1)
+        a2 = fma(peek(A, row + 2 * depth + f), b, a2)
+        a3 = fma(peek(A, row + 3 * depth + f), b, a3)
+        a4 = fma(peek(A, row + 4 * depth + f), b, a4)
+        a5 = fma(peek(A, row + 5 * depth + f), b, a5)
+    return a0, a1, a2, a3, a4, a5
+
+
+@inline
+def pack_panel(
+    X: Array, rows: Array, first: int, stop: int, origin: Array, scale: float, panels: Array,
+    panel: int,
+) -> Vector:  # fmt: skip
+    """Fill a panel with ``(X[rows[first:]] - origin) * scale``, and return its squared norms.
+
+    The arithmetic is in the type of `origin`, before any cast down. From `stop` on, the last row
+    is repeated.
+    """
+    depth, side = X.shape[1], lanes(panels)
+    width, whole = PANEL_REGISTERS * side, depth - depth % side
+    like, base = convert(zeros(panels, 1), origin), panel * depth * PANEL_REGISTERS * side
+    for r in range(width):
+        source = peek(rows, min(first + r, stop - 1)) * depth
+        square = base + (r & (side - 1)) * width + (r & side)
+        for f in range(0, whole, side):
+            centred = load_as(like, X, source + f) - load_as(like, origin, f)
+            store(panels, square + f * width, centred * scale)
+        for f in range(whole, depth):
+            poke(panels, base + f * width + r, (peek(X, source + f) - peek(origin, f)) * scale)
+    for square in range(PANEL_REGISTERS * whole // side):
+        transpose(panels, base + (square >> 1) * side * width + (square & 1) * side, width)
+    norms = zeros(panels, PANEL_REGISTERS)
+    for f in range(depth):
+        column = load_as(norms, panels, base + f * width)
+        norms = fma(column, column, norms)
+    return norms
+
+
+@kernel
+def pack_panels(
+    X: Array, rows: Array, origin: Array, scale: float, panels: Array, norms: Array, start: int,
+    stop: int,
+) -> None:  # fmt: skip
+    """`pack_panel` for the panels from start to stop; `norms` is flat and padded like them."""
+    width = panels.shape[2]
+    for panel in range(start, stop):
+        first = panel * width
+        store(norms, first, pack_panel(X, rows, first, len(rows), origin, scale, panels, panel))
+
+
+@inline
+def squared_distance(A: Array, i: int, B: Array, j: int, precision: Any) -> float:
+    """|A[i] - B[j]|² from differences, which no offset can disturb.
+
+    The sums are in the element type of `precision`, an array or a class such as np.float64.
+    """
+    depth, sums = A.shape[1], zeros(precision, 2)
+    whole = depth - depth % lanes(sums)
+    for f in range(0, whole, lanes(sums)):
+        difference = load_as(sums, A, i * depth + f) - load_as(sums, B, j * depth + f)
+        sums = fma(difference, difference, sums)
+    result = np.float64(total(sums))
+    for f in range(whole, depth):
+        gap = np.float64(peek(A, i * depth + f)) - peek(B, j * depth + f)
+        result += gap * gap
+    return result

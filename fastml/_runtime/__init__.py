@@ -1,0 +1,1 @@
+"""How code runs: compilation and its cache, vectors, threads, progress."""

@@ -1,0 +1,89 @@
+"""exp and log of float32 and float64 vectors, to a few units in the last place."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from fastml._runtime.vector import constant, lanewise
+
+# ln 2 in two parts; the first is short, so that its product with an exponent is exact.
+_LN2_PARTS = {
+    32: (0.693359375, -2.1219444005469057e-4),
+    64: (0.6931471803691238, 1.9082149292705877e-10),
+}
+_EXP_TERMS = {32: 8, 64: 14}
+_LOG_TERMS = {32: 5, 64: 11}
+
+
+class _Floats:
+    """Shorthand for IR on one vector type, where Python numbers stand for constants."""
+
+    def __init__(self, builder: Any, vector: Any, kind: Any) -> None:
+        self.builder, self.kind, self.bits = builder, kind, vector.dtype.bitwidth
+        self.integers = ir.VectorType(ir.IntType(self.bits), kind.count)
+        self.info = np.finfo(vector.dtype.name)
+
+    def lift(self, value: Any) -> Any:
+        return value if isinstance(value, ir.Value) else constant(self.kind, float(value))
+
+    def fma(self, a: Any, b: Any, c: Any) -> Any:
+        return lanewise(self.builder, "fmuladd", *map(self.lift, (a, b, c)))
+
+    def where(self, a: Any, symbol: str, b: Any, then: Any, otherwise: Any) -> Any:
+        test = self.builder.fcmp_ordered(symbol, a, self.lift(b))
+        return self.builder.select(test, self.lift(then), self.lift(otherwise))
+
+    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+        value: Any = coefficients[-1]
+        for coefficient in reversed(coefficients[:-1]):
+            value = self.fma(value, x, coefficient)
+        return value
+
+    def as_integers(self, value: Any) -> Any:
+        return self.builder.bitcast(self.lift(value), self.integers)
+
+
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
+    """e**x. Results within a factor 2 of the normal range's ends become 0 or infinity."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        x, f = args[0], _Floats(builder, vector, args[0].type)
+        low, high = (f.info.minexp + 0.6) * math.log(2), (f.info.maxexp - 0.6) * math.log(2)
+        # Adding 1.5 * 2**mantissa rounds to an integer n, and leaves n in the low bits.
+        rounder = 1.5 * 2.0**f.info.nmant
+        shifted = f.fma(x, 1 / math.log(2), rounder)
+        n = builder.fsub(shifted, f.lift(rounder))
+        rest = f.fma(n, -_LN2_PARTS[f.bits][1], f.fma(n, -_LN2_PARTS[f.bits][0], x))
+        series = f.polynomial(rest, [1 / math.factorial(k) for k in range(_EXP_TERMS[f.bits])])
+        exponent = builder.shl(f.as_integers(shifted), constant(f.integers, f.info.nmant))
+        power = builder.bitcast(builder.add(exponent, f.as_integers(1)), f.kind)
+        result = builder.fmul(series, power)
+        return f.where(x, "<", low, 0, f.where(x, ">", high, math.inf, result))
+
+    return vector(vector), emit
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """The natural logarithm; subnormal numbers count as 0."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        x, f = args[0], _Floats(builder, vector, args[0].type)
+        mantissa_bits = constant(f.integers, f.info.nmant)
+        # x = m * 2**n with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)).
+        n = builder.ashr(builder.sub(f.as_integers(x), f.as_integers(0.5**0.5)), mantissa_bits)
+        m = builder.bitcast(builder.sub(f.as_integers(x), builder.shl(n, mantissa_bits)), f.kind)
+        s = builder.fdiv(builder.fsub(m, f.lift(1)), builder.fadd(m, f.lift(1)))
+        terms = [2 / (2 * k + 1) for k in range(_LOG_TERMS[f.bits])]
+        log_m = builder.fmul(s, f.polynomial(builder.fmul(s, s), terms))
+        n = builder.sitofp(builder.trunc(n, ir.VectorType(ir.IntType(32), f.kind.count)), f.kind)
+        result = f.fma(n, _LN2_PARTS[f.bits][0], f.fma(n, _LN2_PARTS[f.bits][1], log_m))
+        result = f.where(x, "<", math.inf, result, x)
+        return f.where(x, "<", 0, math.nan, f.where(x, "<", f.info.tiny, -math.inf, result))
+
+    return vector(vector), emit
