@@ -1,0 +1,1 @@
+"""Compiled Cython modules and their stubs. The sources are in src_ext/."""
