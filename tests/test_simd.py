@@ -1,4 +1,4 @@
-"""The vector layer. test_targets.py runs this file again at other register widths."""
+"""The vector layer. test_register_widths.py runs this file again at other register widths."""
 
 import numpy as np
 import pytest
@@ -43,6 +43,22 @@ def test_operations_match_numpy(dtype):
     assert_allclose(total, a.sum(), rtol=100 * np.finfo(dtype).eps)
     assert (smallest, largest, lowest) == (a.min(), a.max(), 3)
     assert bits == sum(1 << int(i) for i in np.flatnonzero(a > b)) | 1
+
+
+@kernel
+def scattered(table, offsets, out):
+    picked = simd.gather(table, simd.load(offsets, 0))
+    simd.store(out, 0, picked + simd.load_first(picked, table, len(table) - 3, 3))
+    return simd.minimum(2, table[0]), simd.maximum(len(table), 7)
+
+
+@floats
+def test_gather_and_partial_load(dtype):
+    n = simd.register_lanes(np.int32)
+    table, out = np.arange(1, 41, dtype=dtype), np.empty(n, dtype)
+    offsets = np.random.default_rng(0).integers(0, 40, n, np.int32)
+    assert scattered(table, offsets, out) == (1, 40)
+    assert_array_equal(out, table[offsets] + np.pad(table[-3:], (0, n - 3)))
 
 
 @kernel

@@ -54,6 +54,8 @@ def to_numbers(data: Any, name: str, ndim: int | None = 2) -> Any:
         data = np.ma.filled(data.astype(float_dtype(data.dtype)), np.nan)
     elif hasattr(data, "iloc") and data.ndim == 2 and (array := _frame_values(data)) is not None:
         data = array
+    elif hasattr(data, "get_columns") and set(map(str, data.dtypes)) == {"Float32"}:
+        data = np.asarray(data)  # polars, whose float32 scikit-learn would widen
     plain = type(data) is np.ndarray or sp.issparse(data)
     if plain and data.dtype.kind in "biuf" and ndim in (None, data.ndim):
         return data

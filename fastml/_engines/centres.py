@@ -7,14 +7,20 @@ from numpy.typing import DTypeLike
 
 from fastml._engines.matrix import dense_rows, frozen, row_length
 from fastml._engines.pairwise import pack, panel_width, tile_rows
-from fastml._kernels.centres import Centres, Scorer, all_distances, paired_distances, split_norms
+from fastml._kernels.centres import (
+    Centres,
+    Scorer,
+    all_distances,
+    fill_dense_scorer,
+    paired_distances,
+    split_norms,
+)
 from fastml._kernels.kmeans import Bounds, assign
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros
 
 _NO_NORMS = np.empty((0, 2))
-_NO_BOUNDS = Bounds(np.empty(0), np.empty((0, 0), np.float32), np.empty(0, np.float32))
 _TOO_FEW_FOR_A_PANEL = 4
 _TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
 
@@ -57,21 +63,23 @@ class Frame:
         self.error = (terms + 16) * float(np.finfo(dtype).eps) / 2
 
     def scorer(self, centres: Centres) -> Scorer:
-        points = centres.points
-        with np.errstate(over="ignore"):  # an infinite score sends its row to exact distances
-            if isinstance(self.X, Csr):
-                operand = pack(points, self.origin, -2 * self.scale, self.dtype)[0]
-                offsets = np.zeros(len(operand) * self.width, self.dtype)
-                offsets[: len(points)] = centres.norms[:, 0] * self.scale**2
-            else:
-                operand = np.zeros((tile_rows(len(points)), points.shape[1]), self.dtype)
-                np.multiply(points - self.origin, -2 * self.scale, out=operand[: len(points)])
-                offsets = np.vecdot(operand, operand) / 4
-        return Scorer(operand, offsets, self.origin, self.scale, self.error)
+        points, sparse = centres.points, isinstance(self.X, Csr)
+        if sparse:
+            operand = pack(points, self.origin, -2 * self.scale, self.dtype)[0]
+            norms = centres.norms[:, 0] * self.scale**2
+            offsets = np.zeros(len(operand) * self.width, self.dtype)
+            offsets[: len(points)] = np.where(norms < 1e38, norms, np.inf)
+        else:
+            operand = np.zeros((tile_rows(len(points)), points.shape[1]), self.dtype)
+            offsets = np.zeros(len(operand), self.dtype)
+        scorer = Scorer(operand, offsets, self.origin, self.scale, self.error)
+        if not sparse:
+            fill_dense_scorer(points, scorer)
+        return scorer
 
     def scratch(self, scorer: Scorer) -> tuple[Array, Array]:
         """One thread's panel and scores."""
-        depth = 1 if isinstance(self.X, Csr) else self.X.shape[1]
+        depth = 3 if isinstance(self.X, Csr) else max(self.X.shape[1], 3)
         space = aligned_zeros((depth + len(scorer.offsets), self.width), self.dtype)
         return space[:depth], space[depth:]
 
@@ -109,9 +117,11 @@ def nearest(X: Matrix, centres: Centres, frame: Frame | None = None) -> tuple[Ar
         np.empty(X.shape[0], np.int32),
     )
 
+    no_bounds = Bounds(*(np.zeros(n, np.float32) for n in (0, (0, 0), len(centres.points))))
+
     def label(start: int, stop: int) -> bool:
         panel, scores = frame.scratch(scorer)
-        return assign(X, rows, centres, scorer, panel, scores, labels, _NO_BOUNDS, start, stop)
+        return assign(X, rows, centres, scorer, panel, scores, labels, no_bounds, start, stop)
 
     return labels, all(
         map_blocks(label, len(rows), frame.row_cost(len(centres.points)), frame.width)

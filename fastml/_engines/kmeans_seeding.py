@@ -7,7 +7,7 @@ import numpy as np
 from fastml._engines.centres import Frame, all_rows, as_centres
 from fastml._engines.matrix import dense_rows, row_length
 from fastml._kernels.centres import Centres
-from fastml._kernels.kmeans_seeding import take_candidate, try_candidates
+from fastml._kernels.kmeans_seeding import draw_rows, take_candidate, try_candidates
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks, reduce_blocks
 from fastml._runtime.progress import Progress
@@ -22,20 +22,16 @@ class _Seeding:
         self.frame, self.X, self.rows = frame, frame.X, all_rows(len(weights))
         self.weights = np.zeros(-(-len(weights) // _CHUNK) * _CHUNK)
         self.weights[: len(weights)] = weights
+        self._heaviest = weights.argmax()
         self.closest = np.ones(len(self.weights))
         self.potential = self.weights.reshape(-1, _CHUNK).sum(1)
 
     def draw(self, uniforms: Array) -> Array:
         """Rows with probability in proportion to weight times squared distance."""
-        if not 0 < self.potential.sum() < np.inf:  # every row is a centre already
-            return np.full(len(uniforms), self.weights.argmax())
-        ends = self.potential.cumsum()
-        targets = uniforms * ends[-1]
-        chunks = ends.searchsorted(targets, "right")
-        mass = self.weights.reshape(-1, _CHUNK)[chunks] * self.closest.reshape(-1, _CHUNK)[chunks]
-        within = mass.cumsum(1)
-        rest = np.minimum(targets - (ends - self.potential)[chunks], within[:, -1] * (1 - 1e-15))
-        return chunks * _CHUNK + (within > np.maximum(rest, 0)[:, None]).argmax(1)
+        # Where every row is a centre already, any row of positive weight will do.
+        rows = np.full(len(uniforms), self._heaviest)
+        draw_rows(self.weights, self.closest, self.potential.cumsum(), uniforms, rows)
+        return rows
 
     def gains(self, candidates: Centres, nearer: Array) -> Array:
         frame, scorer = self.frame, self.frame.scorer(candidates)

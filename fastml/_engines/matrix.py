@@ -13,7 +13,7 @@ from fastml._runtime.pool import map_blocks
 def frozen(array: Any, dtype: DTypeLike | None = None) -> Array:
     """A read-only C-contiguous view, or copy: the one kind of input that kernels compile for."""
     view: Array = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -63,8 +63,9 @@ def take_rows(X: Matrix, rows: Array | slice) -> Matrix:
 
 def dense_rows(X: Matrix, rows: Array | slice) -> Array:
     """A writable dense copy of a few rows."""
-    dense: Array = to_scipy(X)[rows].toarray() if isinstance(X, Csr) else np.array(X[rows])
-    return dense
+    if isinstance(X, Csr):
+        return to_scipy(X)[rows].toarray()
+    return X[rows].copy() if isinstance(rows, slice) else X.take(rows, axis=0)
 
 
 def row_length(X: Matrix) -> float:

@@ -1,12 +1,11 @@
 """Sculley's mini-batch k-means: each centre is the running mean of the rows it has been given."""
 
-import copy
 from collections.abc import Callable
 
 import numpy as np
 
-from fastml._engines.centres import Frame, all_rows, as_centres, distances_to_own, nearest
-from fastml._engines.kmeans import Means
+from fastml._engines.centres import Frame, as_centres, distances_to_own, nearest
+from fastml._engines.cluster_means import Means
 from fastml._engines.matrix import dense_rows, frozen, take_rows
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
@@ -20,17 +19,17 @@ class RunningCentres:
     ) -> None:
         self.points = np.array(points, frame.X.dtype, order="C")
         self.since_replacement = since_replacement
-        self._frame, self._means = copy.copy(frame), Means(frame, len(points), on_sphere)
+        self._frame, self._means = frame, Means(frame.origin, len(points), on_sphere)
         self._restart(slice(None), counts)
 
     @property
     def counts(self) -> Array:
-        return self._means.totals.weight
+        return self._means.weight
 
     def _restart(self, clusters: Array | slice, counts: Array) -> None:
-        totals = self._means.totals
-        totals.weight[clusters], totals.members[clusters] = counts, counts > 0
-        totals.sums[clusters] = (self.points[clusters] - totals.origin) * counts[:, None]
+        means = self._means
+        means.weight[clusters], means.members[clusters] = counts, counts > 0
+        means.sums[clusters] = (self.points[clusters] - means.origin) * counts[:, None]
 
     def step(
         self, batch: Matrix, weights: Array, random: np.random.RandomState, rare: float
@@ -41,7 +40,7 @@ class RunningCentres:
         centres = as_centres(batch, self.points)
         labels = nearest(batch, centres, self._frame)[0]
         inertia = float(distances_to_own(batch, centres, labels) @ weights)
-        self._means.add(batch, weights, all_rows(len(weights)), labels)
+        self._means.add(batch, weights, labels)
         move = float(self._means.move(self.points).sum())
         if due:
             self.since_replacement = 0

@@ -16,7 +16,7 @@ from fastml._kernels.pairwise import (
     pack_panel,
     squared_distance,
 )
-from fastml._kernels.rows import Array, Matrix, to_index
+from fastml._kernels.rows import Array, Matrix, prefetch_row, to_index
 from fastml._runtime.jit import inline, kernel, specialise
 from fastml._runtime.simd import (
     fma,
@@ -25,6 +25,8 @@ from fastml._runtime.simd import (
     load_as,
     lowest_bit,
     mask_bits,
+    maximum,
+    minimum,
     peek,
     poke,
     splat,
@@ -67,6 +69,18 @@ def split_norms(points: Array, norms: Array, start: int, stop: int) -> None:
         norms[j, 0], norms[j, 1] = high, low
 
 
+@kernel(math="reordered")
+def fill_dense_scorer(points: Array, scorer: Scorer) -> None:
+    depth = points.shape[1]
+    for j in range(len(points)):
+        norm = 0.0
+        for f in range(depth):
+            value = np.float64(peek(points, j * depth + f) - peek(scorer.origin, f)) * scorer.scale
+            poke(scorer.operand, j * depth + f, -2 * value)
+            norm += value * value
+        scorer.offsets[j] = norm
+
+
 def exact_distance(X: Matrix, i: int, centres: Centres, j: int) -> float:
     """The squared distance from row i to centre j, at the precision of X. It decides all ties."""
     raise NotImplementedError("Only kernels can call this.")
@@ -90,7 +104,7 @@ def _sparse_distance(X: Any, i: int, centres: Centres, j: int) -> float:
         centre = np.float64(peek(centres.points, j * X.shape[1] + peek(X.indices, position)))
         distance += (peek(X.data, position) - centre) ** 2
         high, low = _add_exactly(high, low, -(centre**2))
-    return distance + max(high + low, 0.0)
+    return distance + maximum(high + low, 0.0)
 
 
 @specialise(exact_distance, math="exact")
@@ -110,9 +124,15 @@ def _score_dense(
 ) -> Vector:
     operand, offsets = scorer.operand, scorer.offsets
     norms = pack_panel(X, rows, first, stop, scorer.origin, scorer.scale, panel, 0)
+    width = lanes(norms)
+    ahead = first + width
+    end = minimum(ahead + width, stop) if len(operand) > TILE_ROWS else ahead
     for j in range(0, len(operand), TILE_ROWS):
+        # The next panel's rows, a few with each tile: all at once would stall on the loads.
+        while ahead < end and (ahead - first - width) * len(operand) < (j + TILE_ROWS) * width:
+            prefetch_row(X, to_index(peek(rows, ahead)), 8)
+            ahead += 1
         tile = dot_tile(operand, j, panel, 0, (norms, norms, norms, norms, norms, norms))
-        width = lanes(norms)
         store(scores, j * width, tile[0] + peek(offsets, j))
         store(scores, (j + 1) * width, tile[1] + peek(offsets, j + 1))
         store(scores, (j + 2) * width, tile[2] + peek(offsets, j + 2))
@@ -128,7 +148,7 @@ def _score_sparse(
     zero = zeros(scores, PANEL_REGISTERS)
     width = lanes(zero)
     for r in range(width):
-        i = peek(rows, min(first + r, stop - 1))
+        i = peek(rows, minimum(first + r, stop - 1))
         for group in range(len(scorer.operand)):
             sums, norm = zero, 0.0
             for position in range(peek(X.indptr, i), peek(X.indptr, i + 1)):
@@ -170,7 +190,7 @@ def all_distances(
     k, width, unscale = out.shape[1], scores.shape[1], 1 / scorer.scale
     for first in range(start, stop, width):
         norms = score_panel(X, rows, first, stop, scorer, panel, scores)
-        count = min(width, stop - first)
+        count = minimum(width, stop - first)
         for j in range(k):
             squared = load_as(norms, scores, j * width)
             store(scores, j * width, sqrt(squared) * unscale)

@@ -1,36 +1,44 @@
-"""Lloyd's algorithm: which rows may have a new nearest centre, finding it, and moving the means.
+"""Lloyd's assignment step: which rows may have a new nearest centre, and finding it.
 
-Bounds are in the scorer's scaled units, and are stored with the centres' travel so far folded in.
-A row that is skipped is therefore never written.
+Bounds are float32 in the scorer's scaled units, rounded to the safe side, and stored with the
+centres' travel so far folded in. A row that is skipped is therefore never written.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.centres import Centres, Scorer, exact_distance, score_error, score_panel
-from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, to_index, values
+from fastml._kernels.centres import (
+    UNDERFLOW,
+    Centres,
+    Scorer,
+    exact_distance,
+    score_error,
+    score_panel,
+)
+from fastml._kernels.rows import Array, Matrix, prefetch_row, to_index
 from fastml._runtime.jit import kernel
 from fastml._runtime.simd import (
-    lane,
+    gather,
     lanes,
     load,
     load_as,
+    load_first,
     lowest_bit,
     mask_bits,
     maximum,
     minimum,
     peek,
     poke,
-    prefetch,
     reinterpret,
     splat,
     sqrt,
     store,
     where,
+    zeros,
 )
 
-SHRINK = 1 - 1e-6  # keeps a lower bound one, after rounding to float32
+ROUNDING = 5e-7  # covers a few float32 operations
 INFINITY_BITS = 0x7F800000
 
 
@@ -45,12 +53,34 @@ class Bounds(NamedTuple):
 
 
 @kernel
+def loosen(bounds: Bounds, squared_moves: Array, scale: float) -> None:
+    longest = second = 0.0
+    for move in squared_moves:
+        longest, second = maximum(longest, move), maximum(second, minimum(longest, move))
+    for j in range(len(squared_moves)):
+        step = np.sqrt(squared_moves[j])
+        if bounds.lower.shape[1] == 0:
+            step += np.sqrt(second if squared_moves[j] == longest else longest)
+        if step > 0:
+            bounds.travel[j] = (bounds.travel[j] + step * scale) * (1 + ROUNDING)
+
+
+@kernel
 def screen_hamerly(labels: Array, bounds: Bounds, doubtful: Array, start: int, stop: int) -> int:
     """List from doubtful[start] the rows whose margin is used up, and return where that ends."""
-    end = start
-    for i in range(start, stop):
-        poke(doubtful, end, i)
-        end += not peek(bounds.margin, i) > peek(bounds.travel, peek(labels, i))
+    end, like = start, zeros(labels, 1)
+    for first in range(start, stop, 64):  # long runs of bits mean few mispredicted loop ends
+        settled = 0
+        for i in range(first, minimum(first + 64, stop), lanes(like)):
+            travel = gather(bounds.travel, load_first(like, labels, i, stop - i))
+            settled |= (
+                mask_bits(load_first(travel, bounds.margin, i, stop - i) > travel) << i - first
+            )
+        open_rows = ~settled if stop - first >= 64 else ~settled & (1 << stop - first) - 1
+        while open_rows:
+            poke(doubtful, end, first + lowest_bit(open_rows))
+            open_rows &= open_rows - 1
+            end += 1
     return end
 
 
@@ -60,41 +90,45 @@ def screen_elkan(
     start: int, stop: int,
 ) -> int:  # fmt: skip
     """Relabel rows that few centres contend for. List the others, as `screen_hamerly` does."""
-    lower, travel, depth = bounds.lower, bounds.travel, X.shape[1]
-    columns, side, listed = lower.shape[1], lanes(lower), start
-    for i in range(start, stop):
-        upper = bounds.margin[i] + peek(travel, labels[i])
-        settled = -1
-        for j in range(0, columns, side):
-            settled &= mask_bits(load(lower, i * columns + j) > load(travel, j) + upper)
-        poke(doubtful, listed, i)
-        listed += settled != (1 << side) - 1
-
-    end = start
-    for place in range(start, listed):
-        i, upcoming = to_index(doubtful[place]), doubtful[min(place + 1, listed - 1)]
-        for f in range(0, depth, 64 // values(X).itemsize):
-            prefetch(values(X), upcoming * depth + f)
-        label, budget = to_index(labels[i]), 2 + columns // 4
-        best = exact_distance(X, i, centres, label)
-        upper = np.sqrt(best) * scorer.scale * (1 + scorer.error)
-        for group in range(0, columns, side):
-            ruled_out = load(lower, i * columns + group) > load(travel, group) + upper
-            contenders = ~mask_bits(ruled_out) & ((1 << min(side, len(centres.points) - group)) - 1)
-            while contenders and budget:
-                j = group + lowest_bit(contenders)
-                contenders &= contenders - 1
-                budget -= 1
-                distance = exact_distance(X, i, centres, j)
-                if distance < best or (distance == best and j < label):
-                    distance, j, best, label = best, label, distance, j
-                    upper = np.sqrt(best) * scorer.scale * (1 + scorer.error)
-                bound = np.sqrt(distance) * scorer.scale * (1 - scorer.error)
-                poke(lower, i * columns + j, (bound + peek(travel, j)) * SHRINK)
-                poke(lower, i * columns + label, np.inf)
-        labels[i], bounds.margin[i] = label, upper - peek(travel, label)
-        poke(doubtful, end, i)
-        end += budget == 0
+    lower, travel, k = bounds.lower, bounds.travel, len(centres.points)
+    columns, side, end = lower.shape[1], lanes(lower), start
+    above, below = scorer.scale * (1 + scorer.error), scorer.scale * (1 - scorer.error)
+    for first in range(start, stop, 64):
+        open_rows = 0
+        for i in range(first, minimum(first + 64, stop)):
+            upper = peek(bounds.margin, i) + peek(travel, peek(labels, i))
+            room = splat(load(travel, 0), np.inf)
+            for j in range(0, columns, side):
+                room = minimum(room, load(lower, i * columns + j) - load(travel, j))
+            open_rows |= (mask_bits(room > upper) != (1 << side) - 1) << i - first
+        while open_rows:
+            i = first + lowest_bit(open_rows)
+            open_rows &= open_rows - 1
+            prefetch_row(X, first + lowest_bit(open_rows) if open_rows else i, 64)
+            label, budget = to_index(peek(labels, i)), 2 + columns // 4
+            best = exact_distance(X, i, centres, label)
+            upper = np.float32(np.sqrt(best) * above)
+            for group in range(0, k, 64):
+                settled = 0
+                for j in range(group, minimum(group + 64, columns), side):
+                    room = load(lower, i * columns + j) - load(travel, j)
+                    settled |= mask_bits(room > upper) << j - group
+                contenders = ~settled if k - group >= 64 else ~settled & (1 << k - group) - 1
+                while contenders and budget:
+                    j = group + lowest_bit(contenders)
+                    contenders &= contenders - 1
+                    budget -= 1
+                    distance = exact_distance(X, i, centres, j)
+                    if distance < best or (distance == best and j < label):
+                        distance, j, best, label = best, label, distance, j
+                    bound = np.sqrt(distance) * below + peek(travel, j)
+                    poke(lower, i * columns + j, bound * (1 - ROUNDING))
+            poke(lower, i * columns + label, np.inf)
+            poke(labels, i, label)
+            poke(bounds.margin, i, np.sqrt(best) * above - peek(travel, label) * (1 - ROUNDING))
+            if budget == 0:
+                poke(doubtful, end, i)
+                end += 1
     return end
 
 
@@ -105,12 +139,8 @@ def assign(
 ) -> bool:  # fmt: skip
     """Label rows[start:stop] and renew their bounds. False if a row may not be finite."""
     k, width, columns = len(centres.points), scores.shape[1], bounds.lower.shape[1]
-    line, finite = 64 // values(X).itemsize, True
+    finite = True
     for first in range(start, stop, width):
-        for ahead in range(first + width, min(first + 2 * width, stop)):
-            begin, end = row_span(X, to_index(peek(rows, ahead)))
-            for position in range(begin, min(end + line - 1, begin + 8 * line), line):
-                prefetch(values(X), position)
         norms = score_panel(X, rows, first, stop, scorer, panel, scores)
         finite &= mask_bits(norms < np.inf) == (1 << width) - 1
 
@@ -118,105 +148,52 @@ def assign(
         best = second = splat(reinterpret(norms, np.int32), INFINITY_BITS)
         nearest = splat(best, 0)
         for j in range(k):
-            score = reinterpret(load_as(norms, scores, j * width), np.int32)
+            score = reinterpret(load_as(norms, scores, j * lanes(norms)), np.int32)
             nearest = where(score < best, j, nearest)
             second = minimum(second, maximum(best, score))
             best = minimum(best, score)
-        closest, runner_up = reinterpret(best, norms), reinterpret(second, norms)
+        closest, runner_up = reinterpret(best, norms), minimum(reinterpret(second, norms), 1e30)
         most = closest + score_error(closest, norms, scorer)
-        least = runner_up - score_error(minimum(runner_up, 1e30), norms, scorer)
-        upper = sqrt(most)
-        store(panel, 0, upper if columns else sqrt(least) * SHRINK - upper)
-        clear = mask_bits(least > most)
-        reach = most + 2 * score_error(most, norms, scorer)
+        least = runner_up - score_error(runner_up, norms, scorer)
+        travel = gather(bounds.travel, nearest)
+        travel *= 1 - ROUNDING
+        room = sqrt(least) * (1 - ROUNDING) - sqrt(most)
+        clear = least > most
+        margin = where(clear, sqrt(most) - travel, np.inf) if columns else room + travel
 
-        for r in range(min(width, stop - first)):
-            i, label, margin = (
-                to_index(peek(rows, first + r)),
-                to_index(lane(nearest, r)),
-                peek(panel, r),
-            )
-            if not clear >> r & 1:
-                lowest = np.inf
-                for j in range(k):
-                    if not peek(scores, j * width + r) > lane(reach, r):
-                        distance = exact_distance(X, i, centres, j)
-                        if distance < lowest:
-                            lowest, label = distance, j
-            poke(labels, i, label)
-            if columns:
-                slack = 2 * scorer.error * 4 * lane(norms, r) + 1e-30
+        count = minimum(width, stop - first)
+        store(panel, 0, nearest)  # exact below 2**24 centres
+        store(panel, width, margin if columns else where(clear, margin, -np.inf))
+        store(panel, 2 * width, most + 2 * score_error(most, norms, scorer))
+        for r in range(count):
+            i = to_index(peek(rows, first + r))
+            poke(labels, i, peek(panel, r))
+            if len(bounds.margin):
+                poke(bounds.margin, i, peek(panel, width + r))
+
+        unclear = ~mask_bits(clear) & (1 << count) - 1
+        while unclear:
+            r = lowest_bit(unclear)
+            unclear &= unclear - 1
+            i, lowest = to_index(peek(rows, first + r)), np.inf
+            for j in range(k):
+                if not peek(scores, j * width + r) > peek(panel, 2 * width + r):
+                    distance = exact_distance(X, i, centres, j)
+                    if distance < lowest:
+                        lowest = distance
+                        poke(labels, i, j)
+
+        if columns:
+            slack = norms * (8 * scorer.error) + UNDERFLOW
+            for j in range(k):
+                floor = load_as(norms, scores, j * width) * (1 - 2 * scorer.error) - slack
+                bound = sqrt(minimum(maximum(floor, 0), 1e30)) + peek(bounds.travel, j)
+                store(scores, j * width, bound * (1 - ROUNDING))
+            for r in range(count):
+                i = to_index(peek(rows, first + r))
                 for j in range(k):
                     poke(bounds.lower, i * columns + j, peek(scores, j * width + r))
-                for j in range(0, columns, lanes(bounds.lower)):
-                    floor = load(bounds.lower, i * columns + j) * (1 - 2 * scorer.error) - slack
-                    bound = sqrt(maximum(floor, 0)) + load(bounds.travel, j)
-                    store(bounds.lower, i * columns + j, bound * SHRINK)
                 for j in range(k, columns):
                     poke(bounds.lower, i * columns + j, np.inf)
-                poke(bounds.lower, i * columns + label, np.inf)
-                poke(bounds.margin, i, np.float64(margin) - peek(bounds.travel, label))
-            elif len(bounds.margin):
-                poke(bounds.margin, i, np.float64(margin) + peek(bounds.travel, label))
+                poke(bounds.lower, i * columns + peek(labels, i), np.inf)
     return finite
-
-
-class Totals(NamedTuple):
-    """Each cluster's weighted sums about a fixed origin, in float64."""
-
-    sums: Array
-    weight: Array
-    squares: Array
-    members: Array  # rows of positive weight
-    origin: Array  # zero for CSR
-
-
-@kernel(math="reordered")
-def add_rows(
-    X: Matrix, weights: Array, rows: Array, labels: Array, sign: int, totals: Totals, start: int,
-    stop: int,
-) -> None:  # fmt: skip
-    """Add rows to their clusters, or take them out, for the clusters from start to stop.
-
-    Each cluster sees its rows in order, however the clusters are shared among threads.
-    """
-    stored, depth = values(X), X.shape[1]
-    for place in range(len(rows)):
-        ahead = to_index(peek(rows, min(place + 8, len(rows) - 1)))
-        prefetch(stored, row_span(X, ahead)[0])
-        i = to_index(peek(rows, place))
-        j = to_index(peek(labels, i))
-        if start <= j < stop and peek(weights, i) > 0:
-            weight, squares = sign * peek(weights, i), 0.0
-            begin, end = row_span(X, i)
-            for position in range(begin, end):
-                column = column_at(X, begin, position)
-                value = np.float64(peek(stored, position))
-                if is_dense(X):
-                    value -= peek(totals.origin, column)
-                at = j * depth + column
-                poke(totals.sums, at, peek(totals.sums, at) + weight * value)
-                squares += value * value
-            totals.weight[j] += weight
-            totals.squares[j] += weight * squares
-            totals.members[j] += sign
-
-
-@kernel(math="reordered")
-def move_centres(
-    totals: Totals, on_sphere: bool, points: Array, moves: Array, start: int, stop: int
-) -> None:
-    """Put each centre that has members at their mean, and record its squared move."""
-    for j in range(start, stop):
-        shrink, stretch, move = 1 / totals.weight[j], 1.0, 0.0
-        if on_sphere:
-            length = 0.0
-            for f in range(points.shape[1]):
-                length += (totals.origin[f] + totals.sums[j, f] * shrink) ** 2
-            stretch = 1 / np.sqrt(length)
-        if totals.members[j] > 0 and stretch < np.inf:
-            for f in range(points.shape[1]):
-                before = np.float64(points[j, f])
-                points[j, f] = (totals.origin[f] + totals.sums[j, f] * shrink) * stretch
-                move += (points[j, f] - before) ** 2
-        moves[j] = move

@@ -12,6 +12,7 @@ from fastml._runtime.simd import (
     lowest_bit,
     mask_bits,
     maximum,
+    minimum,
     peek,
     poke,
     prefetch,
@@ -19,6 +20,22 @@ from fastml._runtime.simd import (
 )
 
 TRUSTED_ERROR = 1e-2  # of a worst case that rounding seldom comes within a hundredth of
+
+
+@kernel
+def draw_rows(weights: Array, closest: Array, ends: Array, uniforms: Array, rows: Array) -> None:
+    """Draw in proportion to weight times `closest`; `ends` is the chunks' cumulative potential."""
+    chunk = len(closest) // len(ends)
+    for t in range(len(uniforms)):
+        target, c = uniforms[t] * ends[-1], 0
+        while ends[c] <= target and ends[c] < ends[-1]:
+            c += 1
+        mass, i = ends[c - 1] if c else 0.0, c * chunk
+        while mass <= target and i < (c + 1) * chunk:
+            if weights[i] * closest[i] > 0:
+                mass += weights[i] * closest[i]
+                rows[t] = i
+            i += 1
 
 
 @kernel
@@ -36,7 +53,7 @@ def try_candidates(
         wide = convert(norms, np.float64)
         current = convert(load_as(wide, closest, first) * scale, norms)
         error, weight = score_error(current, norms, scorer), load_as(wide, weights, first)
-        present = (1 << min(width, stop - first)) - 1
+        present = (1 << minimum(width, stop - first)) - 1
         untrusted = ~mask_bits(error < current * TRUSTED_ERROR)
         for t in range(len(gains)):
             score = load_as(norms, scores, t * width)
@@ -46,7 +63,9 @@ def try_candidates(
             while doubtful:
                 r = lowest_bit(doubtful)
                 doubtful &= doubtful - 1
-                gain = max(closest[first + r] - exact_distance(X, first + r, candidates, t), 0.0)
+                gain = maximum(
+                    closest[first + r] - exact_distance(X, first + r, candidates, t), 0.0
+                )
                 gains[t, r] += weights[first + r] * gain * scale
                 poke(scores, t * width + r, np.inf)
             fall = convert(maximum(current - load_as(norms, scores, t * width), 0), wide)
@@ -62,14 +81,16 @@ def take_candidate(
     chunk = len(closest) // len(potential)
     for c in range(start, stop):
         for panel in range(c * chunk // width, (c + 1) * chunk // width):
-            upcoming = nearer[min(panel + 2, len(nearer) - 1)]
+            upcoming = nearer[minimum(panel + 2, len(nearer) - 1)]
             if upcoming and panel + 2 < len(nearer):
                 prefetch(values(X), row_span(X, (panel + 2) * width + lowest_bit(upcoming))[0])
             flagged = nearer[panel]
             while flagged:
                 i = panel * width + lowest_bit(flagged)
                 flagged &= flagged - 1
-                poke(closest, i, min(peek(closest, i), exact_distance(X, i, candidates, chosen)))
+                poke(
+                    closest, i, minimum(peek(closest, i), exact_distance(X, i, candidates, chosen))
+                )
         mass = 0.0
         for i in range(c * chunk, (c + 1) * chunk):
             mass += peek(weights, i) * peek(closest, i)

@@ -15,6 +15,8 @@ from fastml._runtime.simd import (
     fma,
     lanes,
     load_as,
+    load_first,
+    minimum,
     peek,
     poke,
     store,
@@ -59,7 +61,7 @@ def pack_panel(
     width, whole = PANEL_REGISTERS * side, depth - depth % side
     like, base = convert(zeros(panels, 1), origin), panel * depth * PANEL_REGISTERS * side
     for r in range(width):
-        source = peek(rows, min(first + r, stop - 1)) * depth
+        source = peek(rows, minimum(first + r, stop - 1)) * depth
         square = base + (r & (side - 1)) * width + (r & side)
         for f in range(0, whole, side):
             centred = load_as(like, X, source + f) - load_as(like, origin, f)
@@ -98,8 +100,8 @@ def squared_distance(A: Array, i: int, B: Array, j: int, precision: Any) -> floa
     for f in range(0, whole, lanes(sums)):
         difference = load_as(sums, A, i * depth + f) - load_as(sums, B, j * depth + f)
         sums = fma(difference, difference, sums)
-    result = np.float64(total(sums))
-    for f in range(whole, depth):
-        gap = np.float64(peek(A, i * depth + f)) - peek(B, j * depth + f)
-        result += gap * gap
-    return result
+    if whole < depth:
+        ending = load_first(sums, A, i * depth + whole, depth - whole)
+        difference = ending - load_first(sums, B, j * depth + whole, depth - whole)
+        sums = fma(difference, difference, sums)
+    return np.float64(total(sums))

@@ -12,8 +12,8 @@ from numba.core import types
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
-from fastml._runtime.jit import kernel, specialise
-from fastml._runtime.simd import peek
+from fastml._runtime.jit import inline, kernel, specialise
+from fastml._runtime.simd import minimum, peek, prefetch
 
 Array = NDArray[Any]
 # Widens an index read from an array, so that helpers compile for one integer type.
@@ -85,6 +85,15 @@ def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @specialise(is_dense)
 def _(X: Any) -> Any:
     return (lambda X: True) if isinstance(X, types.Array) else (lambda X: False)
+
+
+@inline
+def prefetch_row(X: Matrix, i: int, lines: int) -> None:
+    """Start reading row i, or its first so many cache lines."""
+    start, stop = row_span(X, i)
+    line = 64 // values(X).itemsize
+    for position in range(start, minimum(stop + line - 1, start + lines * line), line):
+        prefetch(values(X), position)
 
 
 @kernel

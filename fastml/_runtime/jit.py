@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, cast, overload
 
 import numba
 from numba import extending
+from numba.core import codegen, compiler
 
 from fastml._runtime.cache import KernelCache
 
@@ -21,6 +22,24 @@ Math = Literal["exact", "fused", "reordered"]
 _MATH_FLAGS = {"exact": False, "fused": {"contract"}, "reordered": {"contract", "reassoc"}}
 
 
+class _OptimisedOnce(codegen.JITCodeLibrary):
+    """Numba's two early LLVM runs serve to prune reference counts, and there are none here."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Pipeline(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def _options(math: Math) -> dict[str, Any]:
     return {
         "nogil": True,
@@ -28,6 +47,7 @@ def _options(math: Math) -> dict[str, Any]:
         "fastmath": _MATH_FLAGS[math],
         "no_cfunc_wrapper": True,
         "_nrt": False,
+        "pipeline_class": _Pipeline,
     }
 
 

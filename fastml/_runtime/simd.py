@@ -3,6 +3,7 @@
 Offsets are flat positions in a C-contiguous array of any shape, and never wrap around.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ from fastml._runtime.vector import (
     common_vector,
     compare,
     lanewise,
+    mangled,
     shuffle,
 )
 
@@ -35,7 +37,7 @@ def register_lanes(dtype: DTypeLike) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """For Python callers: zeros that start on a cache line."""
-    raw = np.zeros(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
@@ -135,6 +137,40 @@ def load_as(_: Any, like: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_first(_: Any, like: Any, array: Any, offset: Any, count: Any) -> Any:
+    """`load_as` for the end of a row: lanes from `count` on are zero, and are not read."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored, positions = VectorType(array.dtype, like.lanes), VectorType(types.int32, like.lanes)
+        kind, order = context.get_value_type(stored), list(range(like.lanes))
+        limit = coerce(context, builder, args[3], types.intp, positions)
+        mask = builder.icmp_signed("<", ir.Constant(limit.type, order), limit)
+        pointer = _address(context, builder, array, args[1], args[2], span=None)
+        operands = builder.bitcast(pointer, kind.as_pointer()), INT32(1), mask, kind(None)
+        value = call_llvm(builder, f"llvm.masked.load.{mangled(kind)}.p0", kind, *operands)
+        return coerce(context, builder, value, stored, like)
+
+    return like(like, array, types.intp, types.intp), emit
+
+
+@intrinsic
+def gather(_: Any, array: Any, offsets: Any) -> Any:
+    """The elements at a vector of offsets, by scalar loads: most processors' gathers are slower."""
+    result = VectorType(array.dtype, offsets.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = ir.Constant(context.get_value_type(result), None)
+        for index in map(INT32, range(result.lanes)):
+            offset = builder.extract_element(args[1], index)
+            offset = context.cast(builder, offset, offsets.dtype, types.intp)
+            element = builder.load(_address(context, builder, array, args[0], offset))
+            value = builder.insert_element(value, element, index)
+        return value
+
+    return result(array, offsets), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write every lane, converted to the array's element type."""
 
@@ -214,6 +250,14 @@ def _on_common_vector(operands: tuple[Any, ...], body: Callable[..., Any]) -> An
     return vector(*operands), emit
 
 
+def _extreme(typing: Any, a: Any, b: Any, choose: Callable[..., Any]) -> Any:
+    """Scalars are served too, because the built-in min and max cost a compilation each."""
+    if not (isinstance(a, types.Number) and isinstance(b, types.Number)):
+        return _on_common_vector((a, b), choose)
+    kind = typing.unify_types(types.unliteral(a), types.unliteral(b))
+    return kind(kind, kind), lambda c, builder, _, args: choose(builder, VectorType(kind, 1), *args)
+
+
 def _lesser(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
     return builder.select(compare(builder, vector, "<", a, b), a, b)
 
@@ -233,15 +277,15 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def minimum(_: Any, a: Any, b: Any) -> Any:
+def minimum(typing: Any, a: Any, b: Any) -> Any:
     """a where a < b, else b; so b where either is NaN."""
-    return _on_common_vector((a, b), _lesser)
+    return _extreme(typing, a, b, _lesser)
 
 
 @intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
+def maximum(typing: Any, a: Any, b: Any) -> Any:
     """a where a > b, else b; so b where either is NaN."""
-    return _on_common_vector((a, b), _greater)
+    return _extreme(typing, a, b, _greater)
 
 
 @intrinsic

@@ -7,8 +7,8 @@ from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.base import fits
-from fastml._engines.centres import Frame, all_rows, as_centres
-from fastml._engines.kmeans import Means
+from fastml._engines.centres import Frame, as_centres
+from fastml._engines.cluster_means import Means
 from fastml._engines.matrix import frozen, take_rows
 from fastml._engines.minibatch_kmeans import RunningCentres, run_minibatches
 from fastml._kernels.rows import Array, Matrix
@@ -121,7 +121,7 @@ class MiniBatchKMeans(BaseKMeans):
     def _keep(
         self, running: RunningCentres, X: Matrix, weights: Array, zero_rows: Array | None
     ) -> None:
-        self.cluster_centers_, self._counts = running.points, running.counts
+        self.cluster_centers_, self._counts = running.points, running.counts.copy()
         self._since_replacement = running.since_replacement
         self.__dict__.pop("labels_", None)
         if self.compute_labels:
@@ -151,8 +151,8 @@ class MiniBatchKMeans(BaseKMeans):
 
         least_move = 0.0
         if self.tol > 0:
-            whole = Means(frame, 1, on_sphere=False)
-            whole.add(X, weights, all_rows(len(weights)), np.zeros(len(weights), np.int32))
+            whole = Means(frame.origin, 1)
+            whole.add(X, weights, np.zeros(len(weights), np.int32))
             least_move = self.tol * whole.mean_variance()
         running = RunningCentres(frame, starts[0], np.zeros(self.n_clusters), 0, self._on_sphere)
         self.n_steps_, mean_inertia = run_minibatches(

@@ -1,0 +1,112 @@
+"""Lloyd's update step, on a float64 table with a row of running totals for each cluster.
+
+A row holds the weighted sum of the members about a fixed origin, then the columns named here.
+"""
+
+import numpy as np
+
+from fastml._kernels.rows import (
+    Array,
+    Matrix,
+    column_at,
+    is_dense,
+    prefetch_row,
+    row_span,
+    to_index,
+    values,
+)
+from fastml._runtime.jit import kernel
+from fastml._runtime.simd import (
+    fma,
+    lanes,
+    load_as,
+    load_first,
+    lowest_bit,
+    mask_bits,
+    minimum,
+    peek,
+    poke,
+    store,
+    total,
+    zeros,
+)
+
+# MEMBERS counts rows of positive weight. What has left a cluster bounds the rounding that it left.
+MEMBERS, WEIGHT, SQUARES, WEIGHT_GONE, SQUARES_GONE = range(-5, 0)
+EXTRA_COLUMNS = 5 + 8  # with room for a vector that overhangs the sums
+
+
+@kernel
+def transfer_rows(
+    X: Matrix, weights: Array, origin: Array, counted: Array, labels: Array, totals: Array,
+    start: int, stop: int, first_cluster: int, stop_cluster: int,
+) -> None:  # fmt: skip
+    """Move rows from the cluster they were `counted` in, if any, to that of their label.
+
+    Only the given clusters change, and each sees its rows in order. `origin` is zero for CSR.
+    """
+    stored, depth, stride = values(X), X.shape[1], totals.shape[1]
+    like, zero = zeros(labels, 1), zeros(totals, 1)
+    for first in range(start, stop, 64):
+        moved = 0
+        for i in range(first, minimum(first + 64, stop), lanes(like)):
+            differ = load_first(like, labels, i, stop - i) != load_first(like, counted, i, stop - i)
+            moved |= mask_bits(differ) << i - first
+        upcoming = moved
+        while upcoming:
+            prefetch_row(X, first + lowest_bit(upcoming), 8)
+            upcoming &= upcoming - 1
+        while moved:
+            i = first + lowest_bit(moved)
+            moved &= moved - 1
+            begin, end = row_span(X, i)
+            for sign in range(-1, 2, 2):
+                j = to_index(peek(labels if sign > 0 else counted, i))
+                if not (first_cluster <= j < stop_cluster and peek(weights, i) > 0):
+                    continue
+                weight, at, squares = sign * peek(weights, i), j * stride, 0.0
+                if is_dense(X):
+                    partial = zero
+                    for f in range(0, depth, lanes(zero)):
+                        x = load_first(zero, stored, begin + f, depth - f)
+                        x -= load_first(zero, origin, f, depth - f)
+                        store(totals, at + f, fma(x, weight, load_as(zero, totals, at + f)))
+                        partial = fma(x, x, partial)
+                    squares = total(partial)
+                else:
+                    for position in range(begin, end):
+                        value, cell = peek(stored, position), at + column_at(X, begin, position)
+                        poke(totals, cell, peek(totals, cell) + weight * value)
+                        squares += np.float64(value) ** 2
+                totals[j, MEMBERS] += sign
+                totals[j, WEIGHT] += weight
+                totals[j, SQUARES] += weight * squares
+                if sign < 0:
+                    totals[j, WEIGHT_GONE] -= weight
+                    totals[j, SQUARES_GONE] -= weight * squares
+
+
+@kernel(math="reordered")
+def move_centres(
+    totals: Array,
+    origin: Array,
+    on_sphere: bool,
+    points: Array,
+    moves: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Put each centre that has members at their mean, and record its squared move."""
+    for j in range(start, stop):
+        shrink, stretch, move = 1 / totals[j, WEIGHT], 1.0, 0.0
+        if on_sphere:
+            length = 0.0
+            for f in range(points.shape[1]):
+                length += (origin[f] + totals[j, f] * shrink) ** 2
+            stretch = 1 / np.sqrt(length)
+        if totals[j, MEMBERS] > 0 and stretch < np.inf:
+            for f in range(points.shape[1]):
+                before = np.float64(points[j, f])
+                points[j, f] = (origin[f] + totals[j, f] * shrink) * stretch
+                move += (points[j, f] - before) ** 2
+        moves[j] = move
