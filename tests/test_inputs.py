@@ -1,5 +1,7 @@
 """The shared checks, on containers that the contract tests do not reach."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from fastml._api.inputs import check_matrix, check_weights
+from fastml._api.seeds import as_random_state
 from fastml._api.targets import check_labels, check_targets, class_weights, codes_in, encode_labels
 from fastml._engines.matrix import to_scipy
 
@@ -101,6 +104,11 @@ def test_unknown_labels_and_bad_targets_are_named():
         codes_in(np.array(["a", "b"]), np.array(["b", "c"]))
     with pytest.raises(ValueError, match="y contains NaN at row 1"):
         check_targets([0, np.nan], 2)
+
+
+def test_a_seed_gives_numpys_stream_and_pickles():
+    random = pickle.loads(pickle.dumps(as_random_state(7)))
+    assert_array_equal(random.normal(size=700), np.random.RandomState(7).normal(size=700))
 
 
 def test_balanced_class_weights_count_sample_weight():

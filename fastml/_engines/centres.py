@@ -1,6 +1,7 @@
 """Nearest centres and distances to centres, for dense and CSR rows."""
 
 import math
+import threading
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -60,6 +61,7 @@ class Frame:
         exponent = math.frexp(sizes[len(sizes) // 2])[1] if len(sizes) else 0
         limit = 100 if X.dtype == np.float32 else 500
         self.scale = 2.0 ** -min(max(exponent, -limit), limit)
+        self._scratch: dict[tuple[int, int], tuple[Array, Array]] = {}
         self.error = (terms + 16) * float(np.finfo(dtype).eps) / 2
 
     def scorer(self, centres: Centres) -> Scorer:
@@ -78,10 +80,13 @@ class Frame:
         return scorer
 
     def scratch(self, scorer: Scorer) -> tuple[Array, Array]:
-        """One thread's panel and scores."""
-        depth = 3 if isinstance(self.X, Csr) else max(self.X.shape[1], 3)
-        space = aligned_zeros((depth + len(scorer.offsets), self.width), self.dtype)
-        return space[:depth], space[depth:]
+        """This thread's panel, whose first three rows kernels also use as lanes, and its scores."""
+        key = threading.get_ident(), len(scorer.offsets)
+        if key not in self._scratch:
+            depth = 3 if isinstance(self.X, Csr) else max(self.X.shape[1], 3)
+            space = aligned_zeros((depth + len(scorer.offsets), self.width), self.dtype)
+            self._scratch[key] = space[:depth], space[depth:]
+        return self._scratch[key]
 
     def row_cost(self, n_centres: int) -> float:
         return 5 + (2 + row_length(self.X)) * (0.5 + n_centres / 32)

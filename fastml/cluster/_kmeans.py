@@ -3,11 +3,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.inputs import check_matrix, check_weights
+from fastml._api.seeds import as_random_state
 from fastml._engines import kmeans_seeding
 from fastml._engines.centres import Frame
 from fastml._engines.kmeans import Clustering, lloyd
@@ -103,7 +103,7 @@ class KMeans(BaseKMeans):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of X, dense or sparse; y is ignored."""
         X, weights, given_weights, zero_rows = self._training_rows(X, sample_weight)
-        frame, random = Frame(X), check_random_state(self.random_state)
+        frame, random = Frame(X), as_random_state(self.random_state)
         best: Any = None
         for _ in range(self._number_of_starts(when_random=10)):
             found = lloyd(
@@ -158,6 +158,6 @@ def kmeans_plusplus(
     X = check_matrix(X)
     weights = check_weights(sample_weight, X.shape[0])
     require_enough_rows(weights, n_clusters)
-    random = check_random_state(random_state)
+    random = as_random_state(random_state)
     rows = kmeans_seeding.kmeans_plusplus(Frame(X), weights, n_clusters, random, n_local_trials)
     return dense_rows(X, rows), rows

@@ -3,10 +3,10 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.base import fits
+from fastml._api.seeds import as_random_state
 from fastml._engines.centres import Frame, as_centres
 from fastml._engines.cluster_means import Means
 from fastml._engines.matrix import frozen, take_rows
@@ -132,7 +132,7 @@ class MiniBatchKMeans(BaseKMeans):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of X, dense or sparse; y is ignored."""
         X, weights, given_weights, zero_rows = self._training_rows(X, sample_weight)
-        frame, random = Frame(X), check_random_state(self.random_state)
+        frame, random = Frame(X), as_random_state(self.random_state)
         rows = np.flatnonzero(weights)
         size, batch_size = self._sample_size(len(rows)), min(self.batch_size, len(rows))
 
@@ -179,7 +179,7 @@ class MiniBatchKMeans(BaseKMeans):
         first = not hasattr(self, "cluster_centers_")
         X, weights, given_weights, zero_rows = self._training_rows(X, sample_weight, reset=first)
         if first:
-            self._random = copy.copy(check_random_state(self.random_state))
+            self._random = copy.copy(as_random_state(self.random_state))
             size = self._sample_size(int(np.count_nonzero(weights)))
             points = self._start_from_sample(X, weights, size, self._random)
             self._counts, self._since_replacement, self.n_steps_ = np.zeros(len(points)), 0, 0
