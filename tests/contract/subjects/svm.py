@@ -1,0 +1,22 @@
+from fastml.svm import SVC, SVR, OneClassSVM
+from tests.contract.subject import Subject
+
+GAMMA_IGNORES_WEIGHTS = dict.fromkeys(
+    (
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ),
+    "As in scikit-learn, gamma='scale' counts a repeated row again, but not a weighted one.",
+)
+
+SUBJECTS = [
+    Subject(
+        model,
+        "smo",
+        tolerance=1e-5,
+        shift_invariant=True,
+        deprecated=("probability",) if isinstance(model, SVC) else (),
+        exempt=GAMMA_IGNORES_WEIGHTS,
+    )
+    for model in (SVC(tol=1e-7), SVR(tol=1e-7), OneClassSVM(tol=1e-7))
+]
