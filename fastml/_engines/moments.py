@@ -5,20 +5,21 @@ None for ones. X need not be known to be finite: NaN and infinity show in `Momen
 The moments of separate rows `merge` into those of their union.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.matrix import frozen, row_length, row_major, take_rows
-from fastml._kernels.moments import sparse_products, stage_rows, sum_cells, sum_rows
+from fastml._engines import cross_products
+from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, to_scipy
+from fastml._kernels.moments import sum_cells, sum_rows
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import reduce_blocks
 
 _ONES, _ONE_GROUP = frozen(np.empty(0)), frozen(np.empty(0, np.int32))
 _CHUNK_VALUES = 2**15
-_FAR = 1e5  # squared deviations between origin and mean at which a block is summed again
+_SAMPLE = 48
 
 
 class Moments(NamedTuple):
@@ -74,28 +75,23 @@ def merge(a: Moments, b: Moments) -> Moments:
     spread = np.sqrt(a.weight * share_b) * gap
     scatter = None
     if a.scatter is not None and b.scatter is not None:
-        # A pooled scatter has no axis of classes.
-        pooled = a.scatter.ndim == spread.ndim
-        scatter = spread.T @ spread if pooled else spread[..., None] * spread[..., None, :]
+        scatter = spread[..., None] * spread[..., None, :]
         scatter += a.scatter
         scatter += b.scatter
     squares = a.squares + b.squares + spread * spread
     return Moments(weight, np.where(heavier, a.origin, b.origin), offset, squares, scatter)
 
 
+def _is_far(found: Moments, variances: float) -> bool:
+    """Whether expanding the squares about the origin magnified their rounding that many times."""
+    return bool((found.weight * found.offset**2 > variances * found.squares).any())
+
+
 @np.errstate(invalid="ignore", over="ignore")
-def _about_mean(measure: Callable[[Array | None], Moments], origin: Array | None = None) -> Moments:
-    """``measure(origin)``, once more from the mean if the first origin was too far from it."""
-    found = measure(origin)
-    if (found.weight * found.offset**2 > _FAR * found.squares).any():
-        return measure(found.mean)
-    return found
-
-
-def _chunks(X: Array, start: int, stop: int, size: int) -> Iterator[tuple[slice, Array]]:
-    for first in range(start, stop, size):
-        rows = slice(first, min(first + size, stop))
-        yield rows, row_major(X[rows], X.dtype)
+def _about_mean(measure: Callable[[Array | None], Moments]) -> Moments:
+    """`measure` from the first row, and once more from the mean if that row was too far off."""
+    found = measure(None)
+    return measure(found.mean) if _is_far(found, 1e5) else found
 
 
 def _dense_variances(
@@ -105,7 +101,9 @@ def _dense_variances(
     if given is not None:
         origin = given
     size = stop - start if X.flags.c_contiguous else max(64, _CHUNK_VALUES // X.shape[1])
-    for rows, chunk in _chunks(X, start, stop, max(size, 1)):
+    for first in range(start, stop, max(size, 1)):
+        rows = slice(first, min(first + size, stop))
+        chunk = frozen(X[rows])
         sum_rows(chunk, weights[rows], codes[rows], given is None, mass, origin, sums, squares)
     offset = _ratio(sums, mass)
     return Moments(mass, origin, offset, np.maximum(squares - sums * offset, 0))
@@ -158,72 +156,6 @@ def _variances(
     return reduce_blocks(block, merge, X.shape[0], cost, step)
 
 
-def _from_products(mass: Array, origin: Array, sums: Array, products: Array) -> Moments:
-    offset = _ratio(sums, mass)
-    spread = np.sqrt(mass) * offset
-    products -= spread.T @ spread
-    # Pooled squares are shared out by weight: only their total over the classes is known.
-    squares = np.maximum(products.diagonal(), 0) * _ratio(mass, mass.sum())
-    return Moments(mass, origin, offset, squares, products)
-
-
-def _dense_products(
-    X: Array, Y: Array, weights: Array, codes: Array, groups: int, start: int, stop: int,
-    given: Array | None,
-) -> Moments:  # fmt: skip
-    width = X.shape[1] + Y.shape[1]
-    mass, (origin, sums) = np.zeros((groups, 1)), np.zeros((2, groups, width))
-    if given is not None:
-        origin = given
-    size = max(512, _CHUNK_VALUES // width)
-    products, buffer = np.zeros((width, width)), np.empty((min(size, stop - start), width))
-    for rows, chunk in _chunks(X, start, stop, size):
-        staged, adopt = buffer[: len(chunk)], given is None
-        stage_rows(chunk, Y[rows], weights[rows], codes[rows], adopt, mass, origin, sums, staged)
-        products += staged.T @ staged
-    return _from_products(mass, origin, sums, products)
-
-
-def _sparse_products(X: Csr, Y: Array, weights: Array) -> Moments:
-    # Only a column that is mostly stored can lie far from zero, so shifting those fills in little.
-    columns = moments(X, weights)
-    origin = np.where(columns.mean**2 > columns.variance, columns.mean, 0.0)
-    shifted = np.r_[np.flatnonzero(origin), np.arange(Y.shape[1]) + X.shape[1]]
-    origin = frozen(np.r_[origin, moments(Y, weights).mean] if Y.size else origin)
-    width, slot = len(origin), np.full(len(origin), -1)
-    slot[shifted] = np.arange(len(shifted))
-
-    def block(start: int, stop: int) -> Array:
-        totals = np.zeros((width + 1, width))
-        sparse_products(
-            X, Y, weights, origin, slot, np.resize(shifted, width), np.empty(width), len(shifted),
-            totals[-1], totals[:-1], start, stop,
-        )  # fmt: skip
-        return totals
-
-    cost = 10 + (row_length(X) + len(shifted)) ** 2 / 2
-    totals = reduce_blocks(block, np.add, X.shape[0], cost, int(20 * width**2 / cost) + 1)
-    products = totals[:-1] + totals[:-1].T
-    np.fill_diagonal(products, totals.diagonal())
-    with np.errstate(invalid="ignore", over="ignore"):
-        return _from_products(columns.weight[None], origin[None], totals[-1:].copy(), products)
-
-
-def _products(X: Matrix, y: Array | None, weights: Array, codes: Array, groups: int) -> Moments:
-    n_rows = X.shape[0]
-    Y = frozen(np.empty((n_rows, 0)) if y is None else y.reshape(n_rows, -1), np.float64)
-    if isinstance(X, Csr):
-        return _sparse_products(X, Y, weights)
-
-    def block(start: int, stop: int) -> Moments:
-        return _about_mean(
-            lambda origin: _dense_products(X, Y, weights, codes, groups, start, stop, origin)
-        )
-
-    width = X.shape[1] + Y.shape[1]
-    return reduce_blocks(block, merge, n_rows, 5 + width + width**2 / 50, step=2048)
-
-
 def _or_ones(weights: Array | None) -> Array:
     return _ONES if weights is None else weights
 
@@ -238,26 +170,88 @@ def class_moments(X: Matrix, codes: Array, n_classes: int, weights: Array | None
     return _variances(X, _or_ones(weights), codes, n_classes)
 
 
-def cross_moments(X: Matrix, weights: Array | None = None, y: Array | None = None) -> Moments:
-    """`moments` with the `scatter` matrix. The columns of y, 1-D or 2-D, follow those of X."""
-    found = _products(X, y, _or_ones(weights), _ONE_GROUP, 1)
-    return found._replace(scatter=None).of_class(0)._replace(scatter=found.scatter)
+def _from_products(weight: float, origin: Array, products: Array) -> Moments:
+    offset = products[-1, :-1] / weight
+    spread = np.sqrt(weight) * offset
+    scatter = np.multiply.outer(spread, -spread)
+    scatter += products[:-1, :-1]
+    return Moments(np.array([weight]), origin, offset, np.maximum(scatter.diagonal(), 0), scatter)
+
+
+def _sampled_origin(X: Array, Y: Array, rows: Array) -> Array:
+    """Near each column's mean, and exact for a constant. Where zeros are common, they stay."""
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    sample = np.concatenate([X[rows], Y[rows]], axis=1)
+    origin: Array = sample[0] + (sample - sample[0]).sum(axis=0) / len(rows)
+    origin[8 * (sample == 0).sum(axis=0) > len(rows)] = 0
+    return origin
+
+
+def _dense_cross_moments(
+    X: Array, Y: Array, weights: Array, rows: Array, weight: float, single: bool
+) -> Moments:
+    def measure(precision: type, origin: Array) -> Moments:
+        origin[: X.shape[1]] = origin[: X.shape[1]].astype(precision)
+        products = cross_products.of_dense(X, Y, weights, rows, frozen(origin), precision)
+        return _from_products(weight, origin, products)
+
+    origin = _sampled_origin(X, Y, rows[weights[rows] > 0] if len(weights) else rows)
+    if single and X.dtype == np.float32:
+        found = measure(np.float32, origin.copy())
+        underflow = (found.squares < 1e-24 * len(rows)) & (
+            (found.offset != 0) | (found.squares > 0)
+        )
+        if found.is_finite and not underflow.any() and not _is_far(found, 64):
+            return found
+    found = measure(np.float64, origin)
+    return measure(np.float64, found.mean) if _is_far(found, 1000) else found
+
+
+def _sparse_cross_moments(X: Csr, Y: Array, weights: Array, weight: float) -> Moments:
+    # Only a column that is mostly stored can lie far from zero, so shifting those fills in little.
+    columns = moments(X, weights)
+    origin = np.where(columns.mean**2 > 4 * columns.variance, columns.mean, 0.0)
+    if Y.size:
+        heaviest = Y[weights.argmax() if len(weights) else 0]
+        gap = np.average(Y - heaviest, axis=0, weights=weights if len(weights) else None)
+        origin = np.concatenate([origin, heaviest + gap])
+    return _from_products(weight, origin, cross_products.of_sparse(X, Y, weights, frozen(origin)))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def cross_moments(
+    X: Matrix, weights: Array | None = None, y: Array | None = None, *, rows: Array | None = None,
+    single: bool = False,
+) -> Moments:  # fmt: skip
+    """`moments` with the `scatter` matrix. The columns of y, 1-D or 2-D, follow those of X.
+
+    `rows` are valid row numbers, and None is all. With `single`, float32 data may be multiplied
+    in float32, which errs by about 1e-7 of the two columns' spreads.
+    """
+    n_rows, weights = X.shape[0], _or_ones(weights)
+    Y = frozen(np.empty((n_rows, 0)) if y is None else y.reshape(n_rows, -1), np.float64)
+    own = weights if rows is None or not len(weights) else frozen(weights[rows])
+    weight = float(own.sum() if len(weights) else n_rows if rows is None else len(rows))
+    if weight == 0:
+        width = X.shape[1] + Y.shape[1]
+        return Moments(np.zeros(1), *np.zeros((3, width)), np.zeros((width, width)))
+    if not isinstance(X, Csr):
+        rows = frozen(np.arange(n_rows) if rows is None else rows, np.intp)
+        return _dense_cross_moments(X, Y, weights, rows, weight, single)
+    if rows is not None:
+        X, Y = from_scipy(to_scipy(X)[rows]), frozen(Y[rows])
+    return _sparse_cross_moments(X, Y, own, weight)
+
+
+def rows_by_class(codes: Array, n_classes: int) -> list[Array]:
+    """The rising row numbers of each class."""
+    order = np.argsort(codes.astype(np.min_scalar_type(n_classes)), kind="stable")
+    return np.split(order, np.bincount(codes, minlength=n_classes).cumsum()[:-1])
 
 
 def class_cross_moments(
     X: Matrix, codes: Array, n_classes: int, weights: Array | None = None, y: Array | None = None
 ) -> Moments:
     """`cross_moments` of each class, or fold: `scatter` holds one matrix for each."""
-    parts = []
-    for code in range(n_classes):
-        rows = np.flatnonzero(codes == code)
-        own = np.ones(len(rows)) if weights is None else weights[rows]
-        if not len(rows):
-            rows, own = np.zeros(1, int), np.zeros(1)
-        parts.append(cross_moments(take_rows(X, rows), frozen(own), y if y is None else y[rows]))
+    parts = [cross_moments(X, weights, y, rows=rows) for rows in rows_by_class(codes, n_classes)]
     return Moments(*map(np.stack, zip(*parts, strict=True)))
-
-
-def pooled_moments(X: Array, codes: Array, n_classes: int, weights: Array | None = None) -> Moments:
-    """The means of the classes of a dense matrix, and one `scatter`: the sum of theirs."""
-    return _products(X, None, _or_ones(weights), codes, n_classes)

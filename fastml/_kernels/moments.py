@@ -6,7 +6,7 @@ first row of positive weight, so a constant column has deviations of exactly zer
 
 import numpy as np
 
-from fastml._kernels.rows import Array, Csr, Matrix, column_at, row_span, values
+from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import peek, poke
 
@@ -63,58 +63,3 @@ def sum_cells(
             poke(cells, cell + 1, peek(cells, cell + 1) + weight * deviation)
             poke(cells, cell + 2, peek(cells, cell + 2) + weight * deviation * deviation)
             poke(cells, cell + 3, met + weight)
-
-
-@kernel
-def stage_rows(
-    X: Array, Y: Array, weights: Array, codes: Array, adopt: bool, mass: Array, origin: Array,
-    sums: Array, out: Array,
-) -> None:  # fmt: skip
-    """Write the deviations of [X, Y], times the root of the weight, and add up their sums."""
-    d, width = X.shape[1], origin.shape[1]
-    for i in range(len(X)):
-        weight, group = weight_and_group(weights, codes, i)
-        root, own = np.sqrt(weight), group * width
-        if adopt and peek(mass, group) == 0:
-            for j in range(width):
-                poke(origin, own + j, X[i, j] if j < d else Y[i, j - d])
-        poke(mass, group, peek(mass, group) + weight)
-        for j in range(d):
-            deviation = peek(X, i * d + j) - peek(origin, own + j)
-            poke(sums, own + j, peek(sums, own + j) + weight * deviation)
-            poke(out, i * width + j, root * deviation)
-        for j in range(d, width):
-            deviation = Y[i, j - d] - peek(origin, own + j)
-            poke(sums, own + j, peek(sums, own + j) + weight * deviation)
-            poke(out, i * width + j, root * deviation)
-
-
-@kernel
-def sparse_products(
-    X: Csr, Y: Array, weights: Array, origin: Array, slot: Array, columns: Array, row: Array,
-    n_shifted: int, sums: Array, products: Array, start: int, stop: int,
-) -> None:  # fmt: skip
-    """Add each row's outer product, with every pair of columns on one side of the diagonal only.
-
-    The first `n_shifted` of `columns` have an origin other than zero, or belong to Y, and come
-    last; `slot` gives a column's place among them, or -1. The rest of it and `row` are scratch.
-    """
-    width, first_target = len(origin), n_shifted - Y.shape[1]
-    for i in range(start, stop):
-        weight, count = peek(weights, i) if len(weights) else 1.0, n_shifted
-        for p in range(n_shifted):
-            value = Y[i, p - first_target] if p >= first_target else 0.0
-            poke(row, p, value - peek(origin, peek(columns, p)))
-        for position in range(peek(X.indptr, i), peek(X.indptr, i + 1)):
-            column = peek(X.indices, position)
-            p = peek(slot, column)
-            if p < 0:
-                p, count = count, count + 1
-                poke(columns, p, column)
-            poke(row, p, peek(X.data, position) - peek(origin, column))
-        for p in range(count):
-            column, scaled = peek(columns, p), weight * peek(row, p)
-            poke(sums, column, peek(sums, column) + scaled)
-            for q in range(p + 1):
-                cell = column * width + peek(columns, q)
-                poke(products, cell, peek(products, cell) + scaled * peek(row, q))

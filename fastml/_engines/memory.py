@@ -1,0 +1,21 @@
+"""Refusing work that cannot fit in memory, before any of it is allocated."""
+
+import os
+from functools import cache
+
+
+class TooLargeError(ValueError, MemoryError):
+    """The input asks for more memory than the machine has."""
+
+
+@cache
+def physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def require_memory(n_bytes: float, what: str) -> None:
+    if n_bytes > physical_memory():
+        raise TooLargeError(
+            f"{what} would need {min(n_bytes, 1e300) / 2**30:.3g} GiB, which cannot fit in this "
+            f"machine's {physical_memory() / 2**30:.3g} GiB of memory."
+        )
