@@ -1,0 +1,169 @@
+"""Inverses of approximate Hessians, which make quasi-Newton steps blind to units and offsets."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from fastml._engines.data_fit import DataFit
+from fastml._engines.design import NotFiniteError
+from fastml._engines.matrix import row_length
+from fastml._engines.moments import Moments
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.pool import run_tasks
+
+Inverse = Callable[[Array], Array]
+_MOST_PRODUCTS = 2**24  # entries in the Hessian blocks of all outputs
+
+
+class Ridge(NamedTuple):
+    """The penalty's second derivatives. An infinite one holds the intercept at 0."""
+
+    coef: float
+    intercept: float
+
+
+def cholesky_inverse(matrix: Array) -> Inverse:
+    """For a positive semi-definite matrix, which is overwritten. Works on columns of vectors."""
+    diagonal = matrix.diagonal().copy()
+    if not np.isfinite(diagonal).all():
+        raise NotFiniteError
+    diagonal[diagonal <= 0] = 1
+    # Raising the diagonal by a share of itself treats every unit alike.
+    for share in (1e-11, 1e-7, 1e-3, 1, len(diagonal)):
+        matrix.flat[:: len(diagonal) + 1] = diagonal * (1 + share)
+        factor, failed = dpotrf(matrix.T, lower=True, clean=False)
+        if not failed:
+            return lambda vectors: dpotrs(factor, vectors, lower=True)[0]
+    raise NotFiniteError
+
+
+def centred_inverse(moments: Moments, ridge: Ridge) -> Inverse:
+    """For the Hessian of rows with these moments: in full with a scatter, else by its diagonal.
+
+    The intercept is eliminated first, so columns' means cost no accuracy, whatever its penalty.
+    """
+    if not moments.is_finite:
+        raise NotFiniteError
+    if moments.scatter is None:
+        diagonal = moments.squares + ridge.coef
+        factors = 1 / np.where(diagonal > 0, diagonal, 1)[:, None]
+        inner: Inverse = lambda vectors: np.multiply(vectors, factors, out=vectors)  # noqa: E731
+    else:
+        moments.scatter.flat[:: len(moments.squares) + 1] += ridge.coef
+        inner = cholesky_inverse(moments.scatter)
+    mean, mass = moments.mean[:, None], float(moments.weight[0])
+    mass = mass if mass > 1e-200 else 1.0
+    lean = inner(mean.copy()) if ridge.intercept else mean
+    slack = 1 / ridge.intercept + 1 / mass + np.vdot(mean, lean) if ridge.intercept else math.inf
+
+    def solve(gradient: Array) -> Array:
+        step, pull = np.empty(gradient.shape), gradient[-1]
+        np.subtract(gradient[:-1], np.dot(mean, pull[None], out=step[:-1]), out=step[:-1])
+        step[:-1] = inner(step[:-1])
+        step[-1] = pull / mass - mean[:, 0] @ step[:-1]
+        if ridge.intercept:
+            restraint = step[-1] / slack
+            step[:-1] += lean * restraint
+            step[-1] = restraint / ridge.intercept
+        return step
+
+    return solve
+
+
+def products_cost(X: Matrix) -> float:
+    """Nanoseconds for the products of all pairs of values in a row."""
+    width = row_length(X)
+    return 20 + width * width / 2 if isinstance(X, Csr) else 10 + 2 * width + width * width / 40
+
+
+def factor_cost(width: int) -> float:
+    return 30_000 + 30 * width**2 + width**3 / 60
+
+
+def blocks_pay(X: Matrix, n_outputs: int, pass_cost: float) -> bool:
+    """Whether a matrix for each output fits in memory, and costs at most some dozens of passes."""
+    width = X.shape[1]
+    cost = n_outputs * (factor_cost(width) + min(X.shape[0], 5 * width) * products_cost(X))
+    return n_outputs * width**2 <= _MOST_PRODUCTS and cost <= 40 * pass_cost + 3e7
+
+
+class Curvature:
+    """Builds inverses at the last point that `fit` evaluated, each from more rows than the last."""
+
+    def __init__(self, fit: DataFit, ridge: Ridge, origin: Array) -> None:
+        self._fit, self._ridge, self._origin = fit, ridge, origin * (ridge.intercept == 0)
+        self._pass_cost = 50_000 + fit.n_rows * fit.row_cost
+        n_outputs = fit.shape[1]
+        self._in_blocks = blocks_pay(fit.X, n_outputs, self._pass_cost)
+        affordable = (300_000 + 0.3 * self._pass_cost / n_outputs) / products_cost(fit.X)
+        self._draws = int(max(5 * fit.shape[0], affordable))
+        self._in_full = fit.coupled and self._full_cost <= 8 * self._pass_cost + 2e6
+
+    @property
+    def _full_cost(self) -> float:
+        size = math.prod(self._fit.shape)
+        return factor_cost(size) + self._fit.n_rows * (8 * size + size**2 / 40)
+
+    @property
+    def tends_to_exact(self) -> bool:
+        """Whether only sampling sets the inverses apart from Newton's."""
+        return self._in_full or (self._in_blocks and not self._fit.coupled)
+
+    @property
+    def passes(self) -> float:
+        """The cost of the next inverse."""
+        fit = self._fit
+        if self._in_full or not self._in_blocks:
+            return self._full_cost / self._pass_cost if self._in_full else 2
+        products = min(self._draws, fit.n_rows) * products_cost(fit.X)
+        return fit.shape[1] * (factor_cost(fit.shape[0]) + products) / self._pass_cost
+
+    def inverse(self, passes_so_far: int) -> Inverse:
+        fit = self._fit
+        # Blocks miss how classes compete. A fit that is slow for it earns the whole matrix.
+        if fit.coupled and math.prod(fit.shape) ** 2 <= _MOST_PRODUCTS:
+            self._in_full |= self._full_cost <= passes_so_far * self._pass_cost
+        if self._in_full:
+            return self._full_inverse()
+        curvatures = fit.diagonal_curvatures()
+        if not self._in_blocks:
+            return centred_inverse(fit.variances(curvatures.mean(axis=0)), self._ridge)
+        if len(curvatures) == 1 or (curvatures == curvatures[0]).all():
+            curvatures = curvatures[:1]
+        draws = self._draws
+        self._draws = min(fit.n_rows, draws * (2 if self.tends_to_exact else 1))
+        blocks = run_tasks(
+            lambda rows: centred_inverse(fit.covariances(rows, draws), self._ridge), curvatures
+        )
+        if len(blocks) == 1:
+            return blocks[0]
+
+        def solve(gradient: Array) -> Array:
+            step = np.hstack([block(gradient[:, k : k + 1]) for k, block in enumerate(blocks)])
+            return step - step.mean(axis=1, keepdims=True)
+
+        return solve
+
+    def _full_inverse(self) -> Inverse:
+        """Of a softmax, whose intercept is free or absent."""
+        (length, n_outputs), origin = self._fit.shape, self._origin
+        free = length if self._ridge.intercept == 0 else length - 1
+        features, outputs = np.divmod(np.arange(free * n_outputs), n_outputs)
+        hessian = self._fit.hessian(features, outputs, origin)
+        # Moving all classes alike changes no probability; curvature there keeps steps from it.
+        typical = hessian.diagonal().reshape(free, n_outputs).mean(axis=1)[features]
+        hessian += (features[:, None] == features) * (typical / n_outputs)
+        hessian.flat[:: len(features) + 1] += self._ridge.coef * (features < length - 1)
+        inner = cholesky_inverse(hessian)
+
+        def solve(gradient: Array) -> Array:
+            step = gradient.copy()
+            step[:-1] -= origin[:, None] * gradient[-1]
+            step[:free], step[free:] = inner(step[:free].ravel()).reshape(free, n_outputs), 0
+            step[-1] -= origin @ step[:-1]
+            return step
+
+        return solve

@@ -1,0 +1,162 @@
+"""The smooth part of a linear model's objective: a weighted sum of losses over rows.
+
+Parameters `theta` have a row for each feature, a last row of intercepts, and a column for each
+output. Whatever a solver asks of the rows is a sum, mapped over blocks and merged in order.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastml._engines.design import columns_with_ones, fewest_block_rows, pass_cost, sparse_product
+from fastml._engines.matrix import frozen, row_length, take_rows, to_scipy
+from fastml._engines.moments import Moments, cross_moments, moments
+from fastml._kernels.data_fit import single_output_pass, softmax_losses
+from fastml._kernels.losses import Loss
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.pool import reduce_blocks
+
+_PAD = 8  # float64 lanes of the widest vector
+_RUN_BYTES, _CHUNK_BYTES = 2**14, 2**20
+
+Evaluation = tuple[float, Array]
+
+
+def add_evaluations(a: Evaluation, b: Evaluation) -> Evaluation:
+    return a[0] + b[0], a[1] + b[1]
+
+
+def _whole_vectors(count: int) -> int:
+    return -(-count // _PAD) * _PAD
+
+
+def _padded(entries: Array) -> Array:
+    padded = np.empty(_whole_vectors(len(entries)))
+    padded[: len(entries)], padded[len(entries) :] = entries, 0
+    return frozen(padded)
+
+
+class DataFit:
+    """One output with any smooth loss, or several under softmax, whose targets are class numbers.
+
+    With `single_precision`, a softmax multiplies a dense float32 X in float32.
+    """
+
+    def __init__(
+        self, X: Matrix, loss: Loss, targets: Array, weights: Array, n_outputs: int,
+        single_precision: bool = False,
+    ) -> None:  # fmt: skip
+        self.X, self.loss, self.shape = X, loss, (X.shape[1] + 1, n_outputs)
+        self.n_rows, self.coupled = X.shape[0], n_outputs > 1
+        self._targets, self._weights = _padded(targets), _padded(weights)
+        self._single_precision = single_precision
+        by_blas = self.coupled and not isinstance(X, Csr)
+        self.dtype = X.dtype if single_precision and by_blas else np.dtype(np.float64)
+        # At the last point evaluated: each score's curvature, or under softmax its probability.
+        self._state = np.empty((n_outputs, len(self._targets)))
+        self.row_cost = (1.5 + n_outputs / 6) * pass_cost(X) + 6 * n_outputs
+
+    @cached_property
+    def columns(self) -> Matrix:
+        return columns_with_ones(self.X)
+
+    def on_rows(self, rows: Array) -> "DataFit":
+        """An estimate of this sum from some of its rows."""
+        weights = self._weights[rows] * (self.n_rows / len(rows))
+        return DataFit(
+            take_rows(self.X, rows), self.loss, self._targets[rows], weights, self.shape[1],
+            self._single_precision,
+        )  # fmt: skip
+
+    def _differentiate(self, scores: Array, first: int) -> float:
+        return softmax_losses(self._targets, self._weights, self._state, scores, first)
+
+    def _single_block(self, theta: Array, start: int, stop: int) -> Evaluation:
+        run = _whole_vectors(int(_RUN_BYTES / 8 / (1 + row_length(self.X))) + 1)
+        gradient, arrays = np.zeros(self.shape), (self._targets, self._weights, self._state)
+        value = single_output_pass(
+            self.X, theta, self.loss, *arrays, np.zeros(run), gradient, start, stop
+        )
+        return value, gradient
+
+    def _softmax_block(self, theta: Array, start: int, stop: int) -> Evaluation:
+        coef, gradient, value = theta[:-1].astype(self.dtype), np.zeros(self.shape), 0.0
+        size = _whole_vectors(max(256, _CHUNK_BYTES // (8 * sum(self.shape))))
+        for first in range(start, stop, size):
+            chunk = self.X[first : min(first + size, stop)].astype(self.dtype, copy=False)
+            scores = np.zeros((self.shape[1], _whole_vectors(len(chunk))))
+            used = scores[:, : len(chunk)]
+            np.add((chunk @ coef).T, theta[-1:].T, out=used)
+            value += self._differentiate(scores, first)
+            gradient[:-1] += (used.astype(self.dtype, copy=False) @ chunk).T
+            gradient[-1] += used.sum(axis=1)
+        return value, gradient
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def evaluate(self, theta: Array) -> Evaluation:
+        """The value and the gradient. The curvatures below are then those at `theta`."""
+        X, theta = self.X, frozen(theta)
+        if isinstance(X, Csr) and self.coupled:
+            scores = np.zeros(self._state.shape)
+            used = scores[:, : self.n_rows]
+            np.add(sparse_product(X, theta[:-1]).T, theta[-1:].T, out=used)
+            value = self._differentiate(scores, 0)
+            assert isinstance(self.columns, Csr)
+            return value, sparse_product(self.columns, used.T)
+        block = self._softmax_block if self.coupled else self._single_block
+        return reduce_blocks(
+            lambda start, stop: block(theta, start, stop),
+            add_evaluations, self.n_rows, self.row_cost, fewest_block_rows(X),
+        )  # fmt: skip
+
+    def diagonal_curvatures(self) -> Array:
+        """The second derivative in each output's score, for each row."""
+        state = self._state[:, : self.n_rows]
+        return self._weights[: self.n_rows] * state * (1 - state) if self.coupled else state
+
+    def factored_curvatures(self) -> tuple[Array, Array | None]:
+        """h and p, such that a row's Hessian in its scores is ``diag(h) - outer(h, p)``."""
+        state = self._state[:, : self.n_rows]
+        return (self._weights[: self.n_rows] * state, state) if self.coupled else (state, None)
+
+    def variances(self, curvatures: Array) -> Moments:
+        return moments(self.X, frozen(curvatures))
+
+    def covariances(self, curvatures: Array, draws: int) -> Moments:
+        """The moments of rows weighted by curvature, from about so many evenly spaced draws."""
+        if 2 * draws >= self.n_rows:
+            return cross_moments(self.X, frozen(curvatures))
+        # Rows too heavy to leave to chance keep their own weight.
+        share = curvatures.sum() / draws
+        chances = np.minimum(curvatures * (1 / share if share > 0 else 0.0), 1).cumsum()
+        rows = np.unique(chances.searchsorted(np.arange(0.5, chances[-1]))) if share > 0 else [0]
+        weights = np.maximum(curvatures[rows], share)
+        return cross_moments(take_rows(self.X, np.asarray(rows)), frozen(weights))
+
+    def hessian(self, features: Array, outputs: Array, origin: Array) -> Array:
+        """Second derivatives in ``theta[features, outputs]``, for features less `origin`."""
+        h, p = self.factored_curvatures()
+        groups = [np.flatnonzero(outputs == k) for k in range(self.shape[1])]
+        distinct, position = np.unique(features, return_inverse=True)
+        stored = distinct[distinct < self.X.shape[1]]
+        X = to_scipy(self.X)[:, stored] if isinstance(self.X, Csr) else self.X
+        size, count = max(256, _CHUNK_BYTES // (8 * len(features))), len(features)
+
+        def block(start: int, stop: int) -> Array:
+            sums = np.zeros((count, count))
+            for first in range(start, stop, size):
+                rows = slice(first, min(first + size, stop))
+                values = np.ones((len(distinct), rows.stop - first))
+                chunk = X[rows].toarray() if isinstance(self.X, Csr) else X[rows].take(stored, 1)
+                np.subtract(chunk.T, origin[stored, None], out=values[: len(stored)])
+                for k, group in enumerate(groups):
+                    scaled = values[position[group]]
+                    scaled *= np.sqrt(h[k, rows])
+                    sums[(group[:, None], group) if len(groups) > 1 else ...] += scaled @ scaled.T
+                if p is not None:
+                    scaled = values[position]
+                    scaled *= np.sqrt(h[:, rows] * p[:, rows])[outputs]
+                    sums -= scaled @ scaled.T
+            return sums
+
+        return reduce_blocks(block, np.add, self.n_rows, 4 * count + count**2 / 30, step=size)

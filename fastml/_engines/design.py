@@ -1,0 +1,129 @@
+"""The design matrix of a linear model that is fitted by passes over its rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastml._engines.linear import apply_linear
+from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, take_rows, to_scipy
+from fastml._kernels.design import add_rows, sparse_times_dense
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.pool import map_blocks, reduce_blocks
+
+_SAMPLE_VALUES, _FEWEST_SAMPLE_ROWS = 2**16, 256
+
+
+class NotFiniteError(ValueError):
+    """A sum over X is not finite. The caller looks for NaN or infinity, to say where."""
+
+    def __init__(self) -> None:
+        super().__init__("The input holds values so large that their squares overflow; rescale it.")
+
+
+class Spread(NamedTuple):
+    """Rough means and standard deviations of columns."""
+
+    mean: Array
+    deviation: Array
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def sampled_spread(X: Matrix, weights: Array) -> Spread:
+    """From evenly spaced rows that have weight. A constant column's mean is exact."""
+    count = max(_FEWEST_SAMPLE_ROWS, int(_SAMPLE_VALUES / (1 + row_length(X))))
+    rows = np.arange(0, len(weights), len(weights) // count | 1)
+    if not weights[rows].all():
+        rows = np.flatnonzero(weights)
+        rows = rows[:: len(rows) // count | 1]
+    sample = take_rows(X, rows)
+    if isinstance(sample, Csr):
+        width, columns = X.shape[1], sample.indices
+        stored, first = np.bincount(columns, minlength=width), np.zeros(width)
+        first[columns] = sample.data
+        first[stored < len(rows)] = 0
+        gaps = sample.data - first[columns]
+        sums, squares = (np.bincount(columns, terms, width) for terms in (gaps, gaps * gaps))
+    else:
+        first = sample[0].astype(np.float64)
+        gaps = sample - first
+        sums, squares = gaps.sum(axis=0), np.einsum("ij,ij->j", gaps, gaps)
+    if not np.isfinite(squares).all():
+        raise NotFiniteError
+    offset = sums / len(rows)
+    return Spread(first + offset, np.sqrt(np.maximum(squares / len(rows) - offset * offset, 0)))
+
+
+def shift_far_columns(X: Matrix, spread: Spread, deviations: float) -> tuple[Matrix, Array]:
+    """X less an origin, which is 0 but in columns whose mean lies so many deviations from 0.
+
+    X is copied only if it has such a column. In a sparse X, that is one with few zeros.
+    """
+    far = np.abs(spread.mean) > deviations * spread.deviation
+    origin = np.where(far, spread.mean, 0).astype(X.dtype)
+    if far.any() and isinstance(X, Csr):
+        ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
+        shifts = ones @ sp.csr_array(origin[None])
+        shifts.sort_indices()
+        X = from_scipy(to_scipy(X) - shifts)
+    elif far.any():
+        X = frozen(X - origin)
+    return X, origin.astype(np.float64)
+
+
+def columns_with_ones(X: Matrix) -> Matrix:
+    """The transpose of X, and a last row of ones for the intercept."""
+    n_rows, width = X.shape
+    if not isinstance(X, Csr):
+        columns = np.ones((width + 1, n_rows), X.dtype)
+        for first in range(0, n_rows, 256):  # a transposing copy is fast only in cache
+            columns[:-1, first : first + 256] = X[first : first + 256].T
+        return frozen(columns)
+    by_column = to_scipy(X).tocsc()
+    return Csr(
+        frozen(np.append(by_column.data, np.ones(n_rows, X.dtype))),
+        frozen(np.append(by_column.indices, np.arange(n_rows, dtype=np.int32)), np.int32),
+        frozen(np.append(by_column.indptr, len(X.data) + n_rows), np.int64),
+        (width + 1, n_rows),
+    )
+
+
+def times(X: Matrix, coef: Array, intercept: float = 0.0) -> Array:
+    """``X @ coef + intercept`` in float64, for one vector of coefficients."""
+    return apply_linear(X, frozen(coef[None]), np.full(1, intercept))[0][:, 0]
+
+
+def pass_cost(X: Matrix) -> float:
+    """Nanoseconds for a row's dot product with one vector, or its addition to one."""
+    return 4 + row_length(X) * (1.0 if isinstance(X, Csr) else X.dtype.itemsize / 20)
+
+
+def fewest_block_rows(X: Matrix) -> int:
+    """A block must be worth the vector of sums that it fills and merges. Whole cache lines."""
+    return 8 * (1 + int(4 * X.shape[1] / pass_cost(X)))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def transpose_times(X: Matrix, factors: Array) -> Array:
+    """``factors @ X`` in float64. A dense X may be column-major."""
+    if not isinstance(X, Csr) and not X.flags.c_contiguous:
+        return times(row_major(X.T, X.dtype), factors)
+    factors = frozen(factors)
+
+    def block(start: int, stop: int) -> Array:
+        sums = np.zeros(X.shape[1])
+        add_rows(X, factors, sums, start, stop)
+        return sums
+
+    return reduce_blocks(block, np.add, X.shape[0], pass_cost(X), fewest_block_rows(X))
+
+
+def sparse_product(X: Csr, factor: Array) -> Array:
+    """``X @ factor`` in float64, for a dense factor of a few columns."""
+    factor, out = frozen(factor), np.empty((X.shape[0], factor.shape[1]))
+    map_blocks(
+        lambda start, stop: sparse_times_dense(X, factor, out, start, stop),
+        X.shape[0],
+        row_cost=(2 + row_length(X)) * (2 + factor.shape[1] / 4),
+    )
+    return out

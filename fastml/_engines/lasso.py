@@ -1,0 +1,320 @@
+"""Least squares with an elastic net: from moments alone, or from a working set of columns.
+
+The objective is half the weighted mean of squared residuals, plus the `Penalty`. A problem keeps
+its solution, so solving it again at the next penalty of a path starts warm.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastml._engines.coordinate_descent import Accuracy, Descent, Penalty, on_columns
+from fastml._engines.design import (
+    NotFiniteError,
+    columns_with_ones,
+    sampled_spread,
+    shift_far_columns,
+    times,
+    transpose_times,
+)
+from fastml._engines.matrix import frozen, to_scipy
+from fastml._engines.moments import Moments, cross_moments
+from fastml._kernels.coordinate_descent import CYCLE, Gram, duality_gap
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.pool import map_blocks
+from fastml._runtime.progress import Progress
+
+_LARGEST_GRAM = 4096  # columns, 128 MiB
+_FEWEST_ADMITTED = 100
+
+
+class Outcome(NamedTuple):
+    gap: float
+    n_iter: int
+    converged: bool
+
+
+class Problem(Protocol):
+    coef: Array
+    slopes: Array  # downhill, at `coef`; from zero they give the least penalty that keeps it
+
+    @property
+    def intercept(self) -> float: ...
+
+    def solve(self, penalty: Penalty, tol: float, max_iter: int) -> Outcome: ...
+
+
+def _outcome(gap: float, sweeps: int, converged: bool) -> Outcome:
+    return Outcome(gap, max(1, -(-sweeps // CYCLE)), converged)
+
+
+def raw_products(moments: Moments, fit_intercept: bool) -> Array:
+    """Mean products of columns: about their means with an intercept, and about 0 without."""
+    if not moments.is_finite:
+        raise NotFiniteError
+    products = moments.covariance
+    return products if fit_intercept else products + np.outer(moments.mean, moments.mean)
+
+
+class MomentsProblem:
+    """Needs no rows: `moments` are of the features and then targets, of which one is fitted."""
+
+    def __init__(self, moments: Moments, target: int, fit_intercept: bool, start: Array) -> None:
+        width = len(start)
+        products = frozen(raw_products(moments, fit_intercept))
+        self._mean, self._target = moments.mean * fit_intercept, width + target
+        self._variance = float(products[self._target, self._target])
+        self.coef, at_zero = start.astype(np.float64), products[self._target, :width]
+        self.slopes = at_zero - products[:width, :width] @ self.coef
+        loss = (self._variance - self.coef @ (at_zero + self.slopes)) / 2
+        diagonal = products.diagonal()[:width]
+        self._descent = Descent(
+            Gram(self.slopes, products), diagonal, np.ones(width), self.coef, loss
+        )
+
+    @property
+    def intercept(self) -> float:
+        return float(self._mean[self._target] - self._mean[: len(self.coef)] @ self.coef)
+
+    def solve(self, penalty: Penalty, tol: float, max_iter: int) -> Outcome:
+        accuracy = Accuracy(tol * self._variance, tol * tol)
+        sweeps, converged = self._descent.run(penalty, accuracy, CYCLE * max_iter)
+        return _outcome(self._descent.gap, sweeps, converged)
+
+
+class _WorkingSetProblem:
+    """Descends on the columns that matter, and admits more after each pass over all of them."""
+
+    def __init__(
+        self, X: Matrix, y: Array, weights: Array, fit_intercept: bool, start: Array
+    ) -> None:
+        self._X, self._weights, self._fit_intercept = X, weights / weights.sum(), fit_intercept
+        self._anchor = int(weights.argmax())
+        self._y_mean = y[self._anchor] + self._weights @ (y - y[self._anchor])
+        self._y_mean *= fit_intercept
+        self._y = y - self._y_mean
+        self._variance = float(self._weights @ self._y**2)
+        self.coef, self._shares = start.astype(np.float64), frozen(np.ones(len(start)))
+        self._members = np.empty(0, np.intp)
+        self._residual = self._y
+
+    def _start(self) -> None:
+        if self.coef.any():
+            self._admit(np.flatnonzero(self.coef), np.empty(0, np.intp))
+        self._measure()
+
+    def _admit(self, features: Array, slots: Array) -> None:
+        """Put the first of `features` in place of the members in `slots`, and append the rest."""
+        self._members[slots] = features[: len(slots)]
+        self._members = np.append(self._members, features[len(slots) :])
+
+    def _update_residual(self) -> None:
+        raise NotImplementedError
+
+    def _descent(self) -> Descent:
+        """On the members, in order; further coordinates may follow."""
+        raise NotImplementedError
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _measure(self) -> None:
+        self._update_residual()
+        pulls = self._weights * self._residual
+        self._loss = float(pulls @ self._residual) / 2
+        self.slopes = transpose_times(self._X, pulls)
+        if not math.isfinite(self._loss + self.slopes @ self.slopes):
+            raise NotFiniteError
+
+    def _renew_members(self, penalty: Penalty) -> bool:
+        """Admit the steepest columns outside. Returns whether any of them should move."""
+        steepness = self.slopes.copy() if penalty.positive else np.abs(self.slopes)
+        inside, steepness[self._members] = steepness[self._members], -np.inf
+        if steepness.max() <= penalty.l1:
+            return False
+        unused = self.coef[self._members] == 0
+        # Columns a little short of moving are likely to do so once the others have.
+        wanted = np.flatnonzero(steepness > 0.9 * penalty.l1)
+        room = max(_FEWEST_ADMITTED, len(unused) - int(unused.sum()))
+        if len(wanted) > room and penalty.l1 > 0:
+            wanted = np.sort(wanted[np.argpartition(-steepness[wanted], room)[:room]])
+        stale = np.flatnonzero(unused & (inside < 0.9 * penalty.l1))
+        self._admit(wanted, stale[np.argsort(inside[stale], kind="stable")[: len(wanted)]])
+        return True
+
+    def solve(self, penalty: Penalty, tol: float, max_iter: int) -> Outcome:
+        goal, sweeps, budget, settled = tol * self._variance, 0, CYCLE * max_iter, False
+        with Progress("coordinate descent", unit="pass") as progress:
+            while True:
+                gap = duality_gap(self.coef, self.slopes, self._shares, *penalty, self._loss)
+                if sweeps == budget:
+                    return _outcome(gap, sweeps, gap <= goal)
+                grown = self._renew_members(penalty)
+                if not grown and (settled or not len(self._members)):
+                    return _outcome(gap, sweeps, True)
+                # While columns are still missing, an accurate descent would be wasted.
+                settled = not grown or gap <= 100 * goal or penalty.l1 == 0
+                accuracy = Accuracy(goal / 2, tol * tol) if settled else Accuracy(gap / 20, 1e-3)
+                descent = self._descent()
+                used, finished = descent.run(penalty, accuracy, budget - sweeps)
+                sweeps, settled = sweeps + used, settled and finished
+                self.coef[self._members] = descent.coef[: len(self._members)]
+                self._measure()
+                progress.advance(gap=gap)
+
+
+class DenseProblem(_WorkingSetProblem):
+    """Keeps the members' columns, centred and weighted, and their Gram matrix while it pays."""
+
+    def __init__(
+        self, X: Array, y: Array, weights: Array, fit_intercept: bool, start: Array
+    ) -> None:
+        super().__init__(X, y, weights, fit_intercept, start)
+        self._roots, self._means = np.sqrt(self._weights), np.zeros(len(start))
+        self._columns, self._gram = np.empty((0, len(y))), np.empty((0, 0))
+        self._most_products = min(_LARGEST_GRAM, max(4 * len(y), 512))
+        self._start()
+
+    @property
+    def intercept(self) -> float:
+        return float(self._y_mean - self._means @ self.coef)
+
+    def _reserve(self, held: int, needed: int) -> None:
+        if needed <= len(self._columns):
+            return
+        capacity = min(needed + needed // 2 + 256, len(self.coef))
+        columns, self._columns = self._columns, np.empty((capacity, len(self._y)))
+        self._columns[:held] = columns[:held]
+        if needed <= self._most_products:
+            gram, self._gram = self._gram, np.empty((min(capacity, self._most_products),) * 2)
+            self._gram[:held, :held] = gram[:held, :held]
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _admit(self, features: Array, slots: Array) -> None:
+        X, held = self._X, len(self._members)
+        assert not isinstance(X, Csr)
+        super()._admit(features, slots)
+        count = len(self._members)
+        self._reserve(held, count)
+        slots, fresh = np.append(slots, np.arange(held, count)), np.empty((len(features), len(X)))
+
+        def gather(start: int, stop: int) -> None:
+            chosen, block = features[start:stop], fresh[start:stop]
+            block[:] = X.take(chosen, axis=1).T if X.flags.c_contiguous else X.T[chosen]
+            if self._fit_intercept:
+                anchors = block[:, self._anchor].copy()  # so that constant columns become zeros
+                block -= anchors[:, None]
+                offsets = block @ self._weights
+                block -= offsets[:, None]
+                self._means[chosen] = anchors + offsets
+            block *= self._roots
+            self._columns[slots[start:stop]] = block
+
+        def multiply(start: int, stop: int) -> None:
+            products[start:stop] = self._columns[start:stop] @ fresh.T
+
+        map_blocks(gather, len(features), 8 * len(X), step=32)
+        if count <= self._most_products:
+            products = np.empty((count, len(features)))
+            step = max(64, -(-count // 4))  # each block packs `fresh` again
+            map_blocks(multiply, count, fresh.size / 15, step)
+            self._gram[:count, slots], self._gram[slots, :count] = products, products.T
+
+    def _update_residual(self) -> None:
+        fitted = transpose_times(
+            frozen(self._columns[: len(self._members)]), self.coef[self._members]
+        )
+        self._residual = self._y - fitted / np.where(self._roots > 0, self._roots, 1)
+        if self._fit_intercept:
+            self._residual -= self._weights @ self._residual
+
+    def _descent(self) -> Descent:
+        count = len(self._members)
+        columns = frozen(self._columns[:count])
+        slopes = times(columns, self._roots * self._residual)
+        rest = self._shares[:count], self.coef[self._members], self._loss
+        if count <= self._most_products:
+            return Descent(Gram(slopes, frozen(self._gram)), self._gram.diagonal()[:count], *rest)
+        h = np.ones((1, len(self._y)))
+        model = on_columns(slopes, columns, np.arange(count), np.zeros(count), h)
+        return Descent(model, np.einsum("ij,ij->i", columns, columns), *rest)
+
+
+class SparseProblem(_WorkingSetProblem):
+    """Sweeps the members' stored values. The intercept is one more coordinate."""
+
+    def __init__(self, X: Csr, y: Array, weights: Array, fit_intercept: bool, start: Array) -> None:
+        shifted: Matrix = X
+        self._origin = np.zeros(len(start))
+        if fit_intercept:
+            shifted, self._origin = shift_far_columns(X, sampled_spread(X, weights), 1)
+        super().__init__(shifted, y, weights, fit_intercept, start)
+        self._columns = columns_with_ones(shifted)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._diagonal = to_scipy(self._columns).power(2, np.float64) @ self._weights
+        self._start()
+
+    @property
+    def intercept(self) -> float:
+        return float(self._y_mean + self._offset - self._origin @ self.coef)
+
+    def _update_residual(self) -> None:
+        self._residual = self._y - times(self._X, self.coef)
+        self._offset = self._fit_intercept * (self._weights @ self._residual)
+        self._residual -= self._offset
+
+    def _descent(self) -> Descent:
+        extra = np.zeros(int(self._fit_intercept), np.intp)
+        rows = np.append(self._members, extra + len(self.coef))
+        slopes = np.append(self.slopes[self._members], extra)
+        model = on_columns(slopes, self._columns, rows, np.zeros(len(rows)), self._weights[None])
+        shares = np.append(self._shares[self._members], extra)
+        coef = np.append(self.coef[self._members], extra)
+        return Descent(model, self._diagonal[rows], shares, coef, self._loss)
+
+
+def moments_pay(X: Matrix, many_solves: bool) -> bool:
+    """Whether the products of all pairs of columns are cheaper than working sets."""
+    n_rows, width = X.shape
+    if isinstance(X, Csr):
+        return width <= (min(n_rows, 1024) if many_solves and width > 256 else 256)
+    roomy = many_solves or n_rows >= 8 * width
+    return width <= max(128, min(n_rows, 2048 if roomy else 256))
+
+
+def problems(
+    X: Matrix, Y: Array, weights: Array, fit_intercept: bool, starts: Array, many_solves: bool
+) -> Iterator[Problem]:
+    """One for each column of Y. X may be column-major, and need not be known to be finite."""
+    if moments_pay(X, many_solves or Y.shape[1] > 2):
+        moments = cross_moments(X, weights, Y)
+        for target, start in enumerate(starts):
+            yield MomentsProblem(moments, target, fit_intercept, start)
+        return
+    for y, start in zip(Y.T, starts, strict=True):
+        yield on_working_set(X, y, weights, fit_intercept, start)
+
+
+def on_working_set(
+    X: Matrix, y: Array, weights: Array, fit_intercept: bool, start: Array
+) -> Problem:
+    if isinstance(X, Csr):
+        return SparseProblem(X, y, weights, fit_intercept, start)
+    return DenseProblem(X, y, weights, fit_intercept, start)
+
+
+class Path(NamedTuple):
+    coefs: Array  # a row for each penalty
+    outcomes: list[Outcome]
+    intercepts: Array
+
+
+def follow_path(problem: Problem, penalties: list[Penalty], tol: float, max_iter: int) -> Path:
+    """Solve at each penalty in turn; strongest first is fastest."""
+    path = Path(np.empty((len(penalties), len(problem.coef))), [], np.empty(len(penalties)))
+    with Progress("path", len(penalties), "alpha") as progress:
+        for index, penalty in enumerate(penalties):
+            path.outcomes.append(problem.solve(penalty, tol, max_iter))
+            path.coefs[index], path.intercepts[index] = problem.coef, problem.intercept
+            progress.advance()
+    return path

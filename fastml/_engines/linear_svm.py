@@ -1,0 +1,83 @@
+"""Linear support vector machines with independent outputs: choosing among the solvers."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastml._engines.convex import SmoothProblem
+from fastml._engines.coordinate_descent import Penalty
+from fastml._engines.curvature import blocks_pay, factor_cost, products_cost
+from fastml._engines.design import pass_cost
+from fastml._engines.dual_descent import descend_dual, row_norms
+from fastml._engines.interior_point import interior_point
+from fastml._engines.quasi_newton import Solution, Stopping
+from fastml._kernels.losses import HINGE, INSENSITIVE, SQUARED, Loss
+from fastml._kernels.rows import Array, Matrix
+from fastml._runtime.pool import run_tasks
+from fastml._runtime.progress import Progress
+
+_MOST_DUAL_PASSES = 100
+_WIDEST_INTERIOR = 2048
+
+
+def _primal(
+    X: Matrix, loss: Loss, targets: Array, costs: Array, bias: float, l1: bool, stopping: Stopping
+) -> Solution:
+    if loss.kind in (HINGE, INSENSITIVE):
+        return interior_point(X, loss, targets, costs, bias, stopping)
+    mass, tol = float(costs.sum()), stopping.tol
+    weights = costs / mass
+    if loss.kind < SQUARED:  # a rare class is fitted as closely as a common one
+        tol *= max(1 - abs(weights @ targets), 1e-3)
+    problem = SmoothProblem(X, loss, targets, weights, 1, bias, tol, l1)
+    return problem.solve(Penalty(l1 / mass, (not l1) / mass), stopping._replace(tol=tol))
+
+
+def _dual_passes(X: Matrix, loss: Loss, max_iter: int) -> int:
+    """How many passes of dual descent to try before a second-order solver takes over."""
+    (n_rows, width), one_pass = X.shape, 2 * X.shape[0] * pass_cost(X)
+    if loss.kind not in (HINGE, INSENSITIVE):
+        narrow = width < max(n_rows, 200) and blocks_pay(X, 1, one_pass)
+        return 0 if narrow else min(max_iter, _MOST_DUAL_PASSES)
+    step_cost = factor_cost(width) + n_rows * products_cost(X)
+    if step_cost <= 6 * one_pass + 2e6:
+        return 0
+    patience = _MOST_DUAL_PASSES + int(5 * step_cost / one_pass)
+    return max_iter if width > _WIDEST_INTERIOR else min(max_iter, patience)
+
+
+def fit_linear_svm(
+    X: Matrix, loss: Loss, outputs: Callable[[int], tuple[Array, Array]], n_outputs: int,
+    bias: float, l1: bool, stopping: Stopping, seed: int,
+) -> Solution:  # fmt: skip
+    """For each ``targets, costs = outputs(k)``, minimise ``penalty(theta) + sum(costs * loss)``.
+
+    The penalty is ``|theta|² / 2``, or with `l1` the sum of sizes. It includes the intercept, as
+    the coefficient of a constant column of height `bias`; 0 means no intercept.
+    """
+    passes = 0 if l1 else _dual_passes(X, loss, stopping.max_iter)
+    norms = row_norms(X, bias) if passes else np.empty(0)
+
+    def solve(targets: Array, costs: Array) -> Solution:
+        if not costs.any():
+            return Solution(np.zeros((X.shape[1] + 1, 1)), 0, True)
+        if passes:
+            brief = stopping._replace(max_iter=passes)
+            found = descend_dual(X, norms, loss, targets, costs, bias, brief, seed)
+            if found.converged or brief == stopping:
+                return found
+        return _primal(X, loss, targets, costs, bias, l1, stopping)
+
+    def solve_output(k: int) -> Solution:
+        found = solve(*outputs(k))
+        progress.advance()
+        return found
+
+    if n_outputs == 1:
+        return solve(*outputs(0))
+    with Progress("one against the rest", n_outputs, "class") as progress:
+        # Small solves are mostly Python, for which threads would only queue.
+        small = X.shape[0] * pass_cost(X) < 1e5
+        found = (map if small else run_tasks)(solve_output, range(n_outputs))
+        thetas, counts, converged = zip(*found, strict=True)
+    return Solution(np.array([theta[:, 0] for theta in thetas]).T, max(counts), all(converged))

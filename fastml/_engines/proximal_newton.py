@@ -1,0 +1,100 @@
+"""A smooth data fit plus an elastic net: coordinate descent on a quadratic model, repeatedly."""
+
+import math
+
+import numpy as np
+
+from fastml._engines.coordinate_descent import Accuracy, Descent, Penalty, on_columns
+from fastml._engines.data_fit import DataFit, Evaluation
+from fastml._engines.design import NotFiniteError, Spread
+from fastml._engines.matrix import frozen, to_scipy
+from fastml._engines.quasi_newton import Solution, Stopping, backtrack, steepest_slope
+from fastml._kernels.coordinate_descent import Gram
+from fastml._kernels.rows import Array, Csr
+from fastml._runtime.progress import Progress
+
+_FEWEST_ADMITTED = 100
+_LARGEST_GRAM = 1500
+
+
+def _descent(
+    fit: DataFit, members: Array, slopes: Array, shares: Array, coef: Array
+) -> tuple[Descent, int]:
+    """On the quadratic model in the flat positions `members`; and the sweeps that it is worth."""
+    (features, outputs), X = np.divmod(members, fit.shape[1]), fit.X
+    stored = fit.n_rows * len(members)
+    if isinstance(X, Csr) and isinstance(fit.columns, Csr):
+        stored = np.diff(fit.columns.indptr)[features].sum()
+    gram_cost = fit.n_rows * len(members) * (4 + len(members) / 30)
+    if len(members) <= _LARGEST_GRAM and gram_cost <= 60 * stored + 1e6:
+        hessian = fit.hessian(features, outputs, np.zeros(X.shape[1]))
+        return Descent(Gram(slopes, frozen(hessian)), hessian.diagonal(), shares, coef), 500
+    curvatures, diagonal = fit.diagonal_curvatures(), np.empty(len(members))
+    columns = to_scipy(fit.columns)
+    for k, weights in enumerate(curvatures):
+        chosen = columns[features[outputs == k]].astype(np.float64, copy=False)
+        diagonal[outputs == k] = (chosen * chosen) @ weights
+    model = on_columns(slopes, fit.columns, features, outputs, *fit.factored_curvatures())
+    return Descent(model, diagonal, shares, coef), 50
+
+
+def minimise(
+    fit: DataFit, penalty: Penalty, intercept_share: float, spread: Spread, stopping: Stopping,
+    start: Array | None,
+) -> Solution:  # fmt: skip
+    """`intercept_share` scales the intercept's penalty; infinity holds it at 0."""
+    (l1, l2, _), tol = penalty, stopping.tol
+    theta, shares = np.zeros(fit.shape) if start is None else start, np.ones((fit.shape[0], 1))
+    shares[-1] = intercept_share if intercept_share < math.inf else 0
+    size = Spread(0 * spread.mean, np.hypot(*spread))
+
+    def cost(theta: Array) -> float:
+        return float((shares.T @ (l1 * np.abs(theta) + l2 / 2 * theta * theta)).sum())
+
+    def evaluate(theta: Array) -> Evaluation:
+        value, gradient = fit.evaluate(theta)
+        if intercept_share == math.inf:
+            gradient[-1] = 0
+        return value + cost(theta), gradient
+
+    value, gradient = evaluate(theta)
+    if not (math.isfinite(value) and np.isfinite(gradient).all()):
+        raise NotFiniteError
+    gain, rounding = math.inf, 8 * float(np.finfo(fit.dtype).eps)
+    with Progress("proximal Newton", stopping.max_iter) as progress:
+        for iteration in range(stopping.max_iter + 1):
+            support = np.flatnonzero(theta)
+            violation = np.maximum(np.abs(gradient) - l1 * shares, 0)
+            w, share = theta.flat[support], shares[support // fit.shape[1], 0]
+            violation.flat[support] = gradient.flat[support] + share * (l1 * np.sign(w) + l2 * w)
+            if gain <= tol * value and steepest_slope(violation, size) <= tol:
+                return Solution(theta, iteration, True)
+            if iteration == stopping.max_iter:
+                break
+            violation[-1], violation.flat[support] = np.inf if intercept_share < math.inf else 0, 0
+            wanted, room = np.flatnonzero(violation), max(_FEWEST_ADMITTED, len(support))
+            complete = len(wanted) <= room
+            if not complete:
+                wanted = wanted[np.argpartition(-violation.flat[wanted], room)[:room]]
+            members = np.union1d(support, wanted)
+            if not len(members):
+                return Solution(theta, iteration + 1, True)
+            descent, sweeps = _descent(
+                fit, members, -gradient.flat[members], shares[members // fit.shape[1], 0],
+                theta.flat[members],
+            )  # fmt: skip
+            # The model is worth solving only about as well as the last one predicted.
+            wanted_gain = min(gain, value) * min(1e-2, max(gain / value, tol))
+            descent.run(penalty, Accuracy(absolute_move=wanted_gain / len(members)), sweeps)
+            step = np.zeros(fit.shape)
+            step.flat[members] = descent.coef - theta.flat[members]
+            gain = cost(theta) - cost(theta + step) - float(np.vdot(gradient, step))
+            found = backtrack(evaluate, theta, value, step, gain, rounding * value)
+            if found is None:
+                return Solution(theta, iteration + 1, gain <= 1e-6 * value)
+            _, theta, value, gradient = found
+            progress.advance(objective=value)
+            stopped = stopping.observe and stopping.observe(iteration + 1, value, theta)
+            if stopped or (complete and gain <= rounding * value):
+                return Solution(theta, iteration + 1, True)
+    return Solution(theta, stopping.max_iter, False)

@@ -1,0 +1,53 @@
+"""Products with the rows of a dense or CSR matrix, summed in float64."""
+
+import numpy as np
+
+from fastml._kernels.rows import Array, Csr, Matrix, column_at, is_dense, row_span, values
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import fma, lanes, load_as, peek, poke, prefetch, store, zeros
+
+_AHEAD = 12  # stored values between asking for a row of the dense factor and using it
+
+
+@inline
+def add_row(X: Matrix, i: int, factor: float, out: Array, ahead: int) -> None:
+    """``out += factor * X[i]``, while a dense X is fetched from `ahead` values further on."""
+    start, stop = row_span(X, i)
+    stored, rest = values(X), start
+    if is_dense(X):
+        like = zeros(np.float64, 2)
+        rest = stop - (stop - start) % lanes(like)
+        for at in range(start, rest, lanes(like)):
+            prefetch(stored, at + ahead)
+            sums = fma(factor, load_as(like, stored, at), load_as(like, out, at - start))
+            store(out, at - start, sums)
+    for at in range(rest, stop):
+        column = column_at(X, start, at)
+        poke(out, column, peek(out, column) + factor * peek(stored, at))
+
+
+@kernel
+def add_rows(X: Matrix, factors: Array, out: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        add_row(X, i, peek(factors, i), out, 256)
+
+
+@kernel
+def sparse_times_dense(X: Csr, factor: Array, out: Array, start: int, stop: int) -> None:
+    """``out[start:stop] = X[start:stop] @ factor``, for a factor of a few columns."""
+    width, like, last = factor.shape[1], zeros(np.float64, 1), len(X.data) - 1
+    whole = width - width % lanes(like)
+    for i in range(start, stop):
+        first, end = row_span(X, i)
+        row = i * width
+        for k in range(width):
+            poke(out, row + k, 0.0)
+        for at in range(first, end):
+            value, source = np.float64(peek(X.data, at)), peek(X.indices, at) * width
+            later = peek(X.indices, min(at + _AHEAD, last)) * width
+            for k in range(0, whole, lanes(like)):
+                prefetch(factor, later + k)
+                sums = fma(value, load_as(like, factor, source + k), load_as(like, out, row + k))
+                store(out, row + k, sums)
+            for k in range(whole, width):
+                poke(out, row + k, peek(out, row + k) + value * peek(factor, source + k))

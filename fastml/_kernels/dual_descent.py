@@ -1,0 +1,123 @@
+"""Coordinate descent on the duals of linear support vector machines, with shrinking.
+
+Hsieh, Chang, Lin, Keerthi and Sundararajan for one output; Keerthi, Sundararajan, Chang, Hsieh and
+Lin for Crammer and Singer's. The intercept is last in `theta`, and its column has height `bias`.
+"""
+
+import numpy as np
+
+from fastml._kernels.design import add_row
+from fastml._kernels.linear import row_dot
+from fastml._kernels.rows import Array, Matrix, row_span, values
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import peek, prefetch
+
+# The fields of a row's record, which fills one cache line.
+TARGET, LOWER, UPPER, RIDGE, NORM, DUAL, RECORD = 0, 1, 2, 3, 4, 5, 8
+
+
+@kernel(math="reordered")
+def squared_norms(X: Matrix, out: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        first, end = row_span(X, i)
+        result = 0.0
+        for at in range(first, end):
+            result += np.float64(peek(values(X), at)) * peek(values(X), at)
+        out[i] = result
+
+
+@inline
+def _shuffle(order: Array, count: int, seed: Array) -> None:
+    state = seed[0]
+    for i in range(count - 1, 0, -1):
+        state = state * 6364136223846793005 + 1442695040888963407
+        j = ((state >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
+        order[i], order[j] = order[j], order[i]
+    seed[0] = state
+
+
+@kernel
+def sweep_rows(
+    X: Matrix, records: Array, epsilon: float, bias: float, theta: Array, order: Array, count: int,
+    shrink_beyond: float, seed: Array, start: int, stop: int, kept: int,
+) -> tuple[int, float]:  # fmt: skip
+    """Improve ``|theta|² / 2 + sum(ridge * a² / 2 + epsilon * |a| - target * a)`` row by row.
+
+    Visits ``order[start:stop]``, after shuffling the first `count` if `start` is 0. Rows that are
+    not held at a bound by more than `shrink_beyond` gather in ``order[:kept]``. Returns `kept` and
+    the largest violation of optimality.
+    """
+    if start == 0:
+        _shuffle(order, count, seed)
+    width, worst = X.shape[1], 0.0
+    for position in range(start, stop):
+        i, later = peek(order, position), peek(order, min(position + 2, stop - 1))
+        first, end = row_span(X, later)
+        prefetch(records, later * RECORD)
+        for at in range(first, min(end, first + 64), 8):
+            prefetch(values(X), at)
+        old, lower, upper = records[i, DUAL], records[i, LOWER], records[i, UPPER]
+        slope = row_dot(X, i, theta, 0) + theta[width] + records[i, RIDGE] * old
+        slope -= records[i, TARGET]
+        rising = slope + (epsilon if old >= 0 else -epsilon) if old < upper else np.inf
+        falling = (epsilon if old <= 0 else -epsilon) - slope if old > lower else np.inf
+        violation = -min(rising, falling)
+        if violation >= -shrink_beyond:
+            order[position], order[kept] = order[kept], i
+            kept += 1
+        if violation > 0:
+            worst, curvature = max(worst, violation), records[i, NORM] + records[i, RIDGE]
+            pull = curvature * old - slope
+            excess = abs(pull) - epsilon
+            new = np.copysign(excess, pull) / curvature if excess > 0 else 0.0
+            records[i, DUAL] = new = min(max(new, lower), upper)
+            add_row(X, i, new - old, theta, 0)
+            theta[width] += (new - old) * bias * bias
+    return kept, worst
+
+
+@kernel
+def sweep_classes(
+    X: Matrix, codes: Array, costs: Array, norms: Array, bias: float, duals: Array, theta: Array,
+    scratch: Array, order: Array, count: int, shrink_beyond: float, seed: Array, start: int,
+    stop: int, kept: int,
+) -> tuple[int, float]:  # fmt: skip
+    """`sweep_rows` for a row's duals of all classes, which sum to 0; only its own is positive."""
+    if start == 0:
+        _shuffle(order, count, seed)
+    (n_classes, length), worst = theta.shape, 0.0
+    for position in range(start, stop):
+        i = peek(order, position)
+        own, highest, lowest = codes[i], -np.inf, np.inf
+        for k in range(n_classes):
+            slope = row_dot(X, i, theta, k * length) + theta[k, length - 1] + (k != own)
+            scratch[k] = slope + norms[i] * ((k == own) * costs[i] - duals[i, k])
+            if duals[i, k] < (k == own) * costs[i]:
+                lowest = min(lowest, slope)
+            if k != own or duals[i, k] > 0:
+                highest = max(highest, slope)
+        if highest - lowest >= -shrink_beyond:
+            order[position], order[kept] = order[kept], i
+            kept += 1
+        if highest <= lowest:
+            continue
+        worst = max(worst, highest - lowest)
+        # A projection on the simplex (Michelot): the level rises until it cuts off the right mass.
+        level, above = -np.inf, n_classes + 1
+        for _ in range(n_classes):
+            mass, number = -norms[i] * costs[i], 0
+            for k in range(n_classes):
+                mass, number = (
+                    mass + (scratch[k] > level) * scratch[k],
+                    number + (scratch[k] > level),
+                )
+            if number == above or number == 0:
+                break
+            level, above = mass / number, number
+        for k in range(n_classes):
+            new = (k == own) * costs[i] - max(scratch[k] - level, 0.0) / norms[i]
+            if new != duals[i, k]:
+                add_row(X, i, new - duals[i, k], theta[k], 0)
+                theta[k, length - 1] += (new - duals[i, k]) * bias * bias
+                duals[i, k] = new
+    return kept, worst

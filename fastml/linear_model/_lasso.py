@@ -1,0 +1,300 @@
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.base import MultiOutputMixin
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastml._api import params
+from fastml._api.base import fits
+from fastml._api.convex import checked_start, naming_bad_values, warn_unconverged
+from fastml._api.inputs import check_matrix, check_weights, check_X
+from fastml._api.linear import LinearRegressor
+from fastml._api.targets import check_targets
+from fastml._engines.coordinate_descent import Penalty
+from fastml._engines.lasso import Outcome, follow_path, problems
+from fastml._kernels.rows import Array
+from fastml._runtime.blas import serial_blas
+
+SOLVER_RULES = {
+    "precompute": params.BOOLEAN | params.one_of("auto") | params.ARRAY_LIKE,
+    "max_iter": params.integer(1),
+    "copy_X": params.BOOLEAN,
+    "tol": params.real(0),
+    "positive": params.BOOLEAN,
+    "random_state": params.RANDOM_STATE,
+    "selection": params.one_of("cyclic", "random"),
+}
+GRID_RULES = {
+    "eps": params.POSITIVE,
+    "alphas": params.integer(1) | params.ARRAY_LIKE,
+    "verbose": params.VERBOSE,
+}
+_PATH_RULES = SOLVER_RULES | GRID_RULES | {"l1_ratio": params.real(0, 1)}
+
+
+def elastic_net(alpha: float, l1_ratio: float, positive: bool) -> Penalty:
+    return Penalty(float(alpha * l1_ratio), float(alpha * (1 - l1_ratio)), bool(positive))
+
+
+def alpha_grid(alphas: Any, eps: float, slopes: Array, l1_ratio: float, positive: bool) -> Array:
+    """The given alphas, falling; or so many of them, down from the least that selects nothing."""
+    if not isinstance(alphas, Integral):
+        given = np.asarray(alphas, np.float64)
+        if given.ndim != 1 or not len(given) or not (np.isfinite(given) & (given >= 0)).all():
+            raise ValueError(f"alphas must be a list of finite numbers, none negative: {alphas!r}.")
+        return np.sort(given)[::-1].copy()
+    if l1_ratio == 0:
+        raise ValueError(
+            "With l1_ratio=0 no alpha zeroes every coefficient; pass alphas as a list."
+        )
+    largest = (slopes if positive else np.abs(slopes)).max() / l1_ratio
+    if largest <= 0:
+        return np.full(int(alphas), np.finfo(np.float64).resolution)
+    return np.geomspace(largest, largest * eps, int(alphas))
+
+
+def report(name: str, outcomes: Sequence[Outcome], max_iter: int) -> None:
+    if gaps := [outcome.gap for outcome in outcomes if not outcome.converged]:
+        warn_unconverged(name, max_iter, f" (duality gap {max(gaps):.3g})")
+
+
+def enet_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    alphas: Any = 100,
+    precompute: Any = "auto",
+    Xy: Any = None,
+    copy_X: bool = True,
+    coef_init: Any = None,
+    verbose: int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    check_input: bool = True,
+    sample_weight: Any = None,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    random_state: Any = None,
+    selection: str = "cyclic",
+) -> tuple[Any, ...]:
+    """`lasso_path` for the elastic net, whose `l1_ratio` is as in `ElasticNet`."""
+    given = locals()
+    for name, rule in _PATH_RULES.items():
+        rule.check(name, given[name], "the path")
+    X = check_matrix(X, finite=False, keep_fortran=True)
+    y = check_targets(y, X.shape[0], multi_output=True)
+    if y.ndim != 1:
+        raise ValueError(f"y has shape {y.shape}, but the multi-task path is not supported.")
+    weights, shape = check_weights(sample_weight, len(y)), (1, X.shape[1])
+    zero = np.zeros(shape)
+    start = zero if coef_init is None else checked_start(coef_init, shape, "coef_init")
+    with serial_blas, naming_bad_values(X):
+        many = isinstance(alphas, Integral) or np.size(alphas) > 2
+        (problem,) = problems(X, y[:, None], weights, False, zero, many)
+        grid = alpha_grid(alphas, eps, problem.slopes, l1_ratio, positive)
+        if start.any():
+            (problem,) = problems(X, y[:, None], weights, False, start, many)
+        penalties = [elastic_net(alpha, l1_ratio, positive) for alpha in grid.tolist()]
+        path = follow_path(problem, penalties, float(tol), max_iter)
+    report("The path", path.outcomes, max_iter)
+    gaps, iterations, _ = zip(*path.outcomes, strict=True)
+    if verbose:
+        for alpha, gap, count in zip(grid, gaps, iterations, strict=True):
+            print(f"alpha {alpha:.6g}: {count} iterations, duality gap {gap:.3g}.")
+    result = grid, path.coefs.T.astype(X.dtype), np.array(gaps)
+    return (*result, list(iterations)) if return_n_iter else result
+
+
+def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
+    """The lasso's coefficients, without an intercept, along falling values of alpha.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,)
+    alphas : int or array, default=100
+        The values, or how many to space evenly on a log scale, from the least that selects nothing.
+    eps : float, default=1e-3
+        The ratio of the last spaced value to the first.
+    coef_init : array of shape (n_features,), optional
+        Where the first solve starts.
+    return_n_iter : bool, default=False
+    verbose : bool or int, default=False
+        Print how each solve ended.
+    sample_weight, positive, tol, max_iter
+        As in `Lasso`.
+    precompute, Xy, copy_X, selection, random_state
+        Left to fastml.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+    coefs : ndarray of shape (n_features, n_alphas)
+    dual_gaps : ndarray of shape (n_alphas,)
+    n_iters : list of int, only with `return_n_iter`
+
+    Examples
+    --------
+    >>> from fastml.linear_model import lasso_path
+    >>> alphas, coefs, _ = lasso_path([[1, 0], [0, 1]], [4, 1], alphas=[1, 0.25])
+    >>> coefs
+    array([[2. , 3.5],
+           [0. , 0.5]])
+    """
+    return enet_path(X, y, l1_ratio=1.0, **options)
+
+
+class SparseRegressor(LinearRegressor):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class ElasticNet(MultiOutputMixin, SparseRegressor):
+    """Least squares with L1 and L2 penalties.
+
+    Minimises ``mean((y - Xw - b)²) / 2 + alpha * (l1_ratio * |w|₁ + (1 - l1_ratio) * |w|² / 2)``.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    l1_ratio : float, default=0.5
+    fit_intercept : bool, default=True
+    precompute : bool or array, default=False
+        Left to fastml, which forms the products of columns that it needs.
+    max_iter : int, default=1000
+        An iteration is five sweeps over the working set and one extrapolation.
+    copy_X : bool, default=True
+        Without effect: X is never changed.
+    tol : float, default=1e-4
+        Stop once the duality gap is below this share of y's variance, and no coefficient's effect
+        moves by more than this share of the largest.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+    positive : bool, default=False
+        Allow no negative coefficient.
+    random_state : int, RandomState or None
+    selection : {"cyclic", "random"}, default="cyclic"
+        Left to fastml, which needs no random numbers.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    sparse_coef_ : sparse matrix of shape (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    dual_gap_ : float or ndarray of shape (n_targets,)
+        A bound on how far the objective lies above its minimum.
+    n_iter_ : int or list of int
+
+    Examples
+    --------
+    >>> from fastml.linear_model import ElasticNet
+    >>> ElasticNet(alpha=2).fit([[-1, 5], [1, 5]], [-3, 3]).coef_
+    array([1., 0.])
+    """
+
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    path = staticmethod(enet_path)
+    _rules = SOLVER_RULES | {
+        "alpha": params.real(0),
+        "l1_ratio": params.real(0, 1),
+        "fit_intercept": params.BOOLEAN,
+        "warm_start": params.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+
+    @fits
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit each column of y to X, dense or sparse. Input is checked whatever `check_input`."""
+        X = check_X(self, X, reset=True, finite=False, keep_fortran=True)
+        y = check_targets(y, X.shape[0], multi_output=True)
+        Y, weights = y.reshape(len(y), -1), check_weights(sample_weight, len(y))
+        coef, intercept, outcomes = np.zeros((Y.shape[1], X.shape[1])), np.zeros(Y.shape[1]), []
+        if self.warm_start and hasattr(self, "coef_"):
+            coef = checked_start(self.coef_, coef.shape, "coef_")
+            coef = np.maximum(coef, 0) if self.positive else coef
+        penalty = elastic_net(self.alpha, self.l1_ratio, self.positive)
+        with naming_bad_values(X):
+            for k, problem in enumerate(problems(X, Y, weights, self.fit_intercept, coef, False)):
+                outcomes.append(problem.solve(penalty, float(self.tol), self.max_iter))
+                coef[k], intercept[k] = problem.coef, problem.intercept
+        report(type(self).__name__, outcomes, self.max_iter)
+        gaps, iterations, _ = zip(*outcomes, strict=True)
+        single = Y.shape[1] == 1
+        self.coef_ = (coef[0] if single else coef).astype(X.dtype)
+        self.intercept_ = intercept.astype(X.dtype)[0 if y.ndim == 1 else slice(None)]
+        self.dual_gap_ = gaps[0] if single else np.array(gaps)
+        self.n_iter_ = iterations[0] if single else list(iterations)
+        return self
+
+    @property
+    def sparse_coef_(self) -> Any:
+        matrix = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
+        return matrix(np.atleast_2d(self.coef_))
+
+
+class Lasso(ElasticNet):
+    """Least squares with an L1 penalty: ``mean((y - Xw - b)²) / 2 + alpha * |w|₁``.
+
+    Parameters and attributes are those of `ElasticNet` at ``l1_ratio=1``.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import Lasso
+    >>> model = Lasso(alpha=0.1).fit([[0, 0], [1, 0], [2, 0]], [0, 1, 2])
+    >>> model.coef_.round(2), model.intercept_.round(2)
+    (array([0.85, 0.  ]), np.float64(0.15))
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        super().__init__(
+            alpha, l1_ratio=1.0, fit_intercept=fit_intercept, precompute=precompute, copy_X=copy_X,
+            max_iter=max_iter, tol=tol, warm_start=warm_start, positive=positive,
+            random_state=random_state, selection=selection,
+        )  # fmt: skip

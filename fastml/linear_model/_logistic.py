@@ -1,0 +1,181 @@
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+
+from fastml._api import params
+from fastml._api.base import fits
+from fastml._api.convex import (
+    checked_start,
+    classes_and_weights,
+    naming_bad_values,
+    warn_unconverged,
+)
+from fastml._api.inputs import check_X
+from fastml._api.linear import LinearClassifier, Sparsifiable
+from fastml._engines.convex import SmoothProblem
+from fastml._engines.coordinate_descent import Penalty
+from fastml._engines.quasi_newton import Stopping
+from fastml._engines.softmax import log_softmax, softmax, two_class_probabilities
+from fastml._kernels.losses import named_loss
+from fastml._kernels.rows import Array
+
+
+def _attributes(theta: Array, dtype: Any) -> dict[str, Array]:
+    return {"coef_": theta[:-1].T.astype(dtype, order="C"), "intercept_": theta[-1].astype(dtype)}
+
+
+class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
+    """Logistic regression for two classes, and softmax regression for more.
+
+    Minimises ``C * sum(log loss) + l1_ratio * |w|₁ + (1 - l1_ratio) * |w|² / 2``. Columns need no
+    scaling to converge.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        Smaller values regularise more; ``np.inf`` means no penalty.
+    l1_ratio : float, default=0.0
+    dual : bool, default=False
+        Left to fastml.
+    tol : float, default=1e-4
+        Stop once no slope of the mean loss plus penalty exceeds this, and a further step would gain
+        less than this share of it.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        With ``solver="liblinear"`` and two classes, the intercept is penalised like the coefficient
+        of a constant column of this height. Otherwise it is free.
+    class_weight : dict, "balanced" or None
+    random_state : int, RandomState or None
+        Without effect: the result is the same for every seed.
+    solver : {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}, default="lbfgs"
+        Left to fastml. Each allows every penalty.
+    max_iter : int, default=100
+    verbose : int, default=0
+        Print the objective at each iteration.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+
+    Examples
+    --------
+    >>> from fastml.linear_model import LogisticRegression
+    >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[1.5], [3]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.19, 0.81]])
+    """
+
+    _rules = {  # noqa: RUF012
+        "C": params.real(0, math.inf, "(]"),
+        "l1_ratio": params.real(0, 1),
+        "dual": params.BOOLEAN,
+        "tol": params.real(0),
+        "fit_intercept": params.BOOLEAN,
+        "intercept_scaling": params.POSITIVE,
+        "class_weight": params.CLASS_WEIGHT,
+        "random_state": params.RANDOM_STATE,
+        "solver": params.one_of(
+            "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+        ),
+        "max_iter": params.integer(0),
+        "verbose": params.VERBOSE,
+        "warm_start": params.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+
+    @with_callbacks
+    @fits
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, dense or sparse."""
+        task = {"estimator": self, "X": X, "y": y}
+        task["metadata"] = None if sample_weight is None else {"sample_weight": sample_weight}
+        X = check_X(self, X, reset=True, finite=False)
+        self.classes_, codes, weights, factors = classes_and_weights(
+            y, X.shape[0], sample_weight, self.class_weight
+        )
+        weights = weights if self.class_weight is None else weights * factors[codes]
+        binary, mass = len(self.classes_) == 2, float(weights.sum())
+        n_outputs, strength = 1 if binary else len(self.classes_), 1 / (float(self.C) * mass)
+        penalty = Penalty(strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio)))
+        bias = float(self.intercept_scaling) if binary and self.solver == "liblinear" else math.inf
+        start = None
+        if self.warm_start and hasattr(self, "coef_"):
+            coef = checked_start(self.coef_, (n_outputs, X.shape[1]), "coef_")
+            start = np.vstack([coef.T, checked_start(self.intercept_, (n_outputs,), "intercept_")])
+        context = self._init_callback_context(max_subtasks=max(self.max_iter, 1))
+        context.call_on_fit_task_begin(**task)
+
+        def observe(iteration: int, objective: float, theta: Array) -> bool:
+            if self.verbose:
+                print(f"Iteration {iteration}, objective {objective}.")
+            step = context.subcontext(task_name="iteration")
+            step.call_on_fit_task_begin(**task)
+            attributes = _attributes(theta, X.dtype)
+            return bool(step.call_on_fit_task_end(**task, reconstruction_attributes=attributes))
+
+        watched = self.verbose or hasattr(self, "_skl_callbacks")
+        with naming_bad_values(X):
+            problem = SmoothProblem(
+                X, named_loss("log_loss" if binary else "softmax"),
+                2 * codes - 1 if binary else codes, weights / mass, n_outputs,
+                bias if self.fit_intercept else 0.0, self.tol, penalty.l1 > 0,
+            )  # fmt: skip
+            stopping = Stopping(float(self.tol), self.max_iter, observe if watched else None)
+            found = problem.solve(penalty, stopping, start)
+        if not found.converged:
+            warn_unconverged("LogisticRegression", self.max_iter)
+        self.coef_, self.intercept_ = _attributes(found.theta, X.dtype).values()
+        self.n_iter_ = np.array([found.n_iter], np.int32)
+        context.call_on_fit_task_end(**task, reconstruction_attributes={})
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return two_class_probabilities(scores) if scores.ndim == 1 else softmax(scores)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, finite even where a probability underflows."""
+        scores = self.decision_function(X)
+        return log_softmax(np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
