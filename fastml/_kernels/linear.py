@@ -93,7 +93,7 @@ def score_tiles(
 
     `intercept` and the rows of the scratch `tile` are padded like the panels.
     """
-    n_panels, depth, width = panels.shape
+    n_panels, _, width = panels.shape
     padded, poison = n_panels * width, zeros(panels, PANEL_REGISTERS)
     for fresh in range(start, stop, TILE_ROWS):
         first = min(fresh, X.shape[0] - TILE_ROWS)

@@ -1,0 +1,286 @@
+"""Stochastic gradient descent on several linear outputs, in one pass over the rows.
+
+A step costs the stored values of its row, whatever the options. An output's coefficients are
+``scale * weights``, so the L2 penalty and the projection change one number. The sum of its past
+coefficients is ``sums + scale_sum * weights`` (Bottou, "Stochastic gradient descent tricks").
+The L1 penalty is cumulative (Tsuruoka, Tsujii and Ananiadou, 2009).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._kernels.losses import SOFTMAX, Loss, evaluate_one, softmax_loss
+from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, to_index
+from fastml._kernels.sgd_rows import add_row, fetch_row, score_row
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import lane, lanes, peek, poke, prefetch, splat, zeros
+
+CONSTANT, OPTIMAL, INVERSE_SCALING, PASSIVE_AGGRESSIVE_1, PASSIVE_AGGRESSIVE_2 = range(5)
+
+# One record for each output.
+OUTPUT = np.dtype(
+    [
+        ("active", np.int64),
+        ("label", np.float64),  # the target that counts as +1; NaN for regression
+        ("label_weight", np.float64),
+        ("pace", np.float64),  # a factor on the schedule's rate
+        ("scale", np.float64),
+        ("intercept", np.float64),
+        ("squared_norm", np.float64),
+        ("dot", np.float64),  # of the coefficients with the current row
+        ("objective", np.float64),
+        ("n_moves", np.float64),
+        ("share_taken", np.float64),  # summed over the moves; below 1 where one was limited
+        ("scale_sum", np.float64),
+        ("intercept_sum", np.float64),
+        ("l1_due", np.float64),
+        # Over a batch, sums of each row's pull times 1, times `dot`, and times its residual's size.
+        ("pull", np.float64),
+        ("along", np.float64),
+        ("reach", np.float64),
+    ],
+    align=True,
+)
+
+
+class Rule(NamedTuple):
+    """How a step is made."""
+
+    loss: Loss
+    schedule: int
+    eta0: float
+    time_shape: float  # added to t by the optimal schedule; its power for inverse scaling
+    l2: float
+    l1: float
+    intercept_rate: float
+    limited: bool
+    max_norm: float
+    average_from: float
+    batch_size: int
+
+
+class Extras(NamedTuple):
+    """What batches and the L1 penalty need; an array that is not needed is empty."""
+
+    l1_paid: Array  # like the weights
+    direction: Array  # like the weights: the batch's step so far
+    columns: Array  # for sparse rows, a count, and then the columns that the step touches
+    listed: Array  # for each column, whether it is among them
+
+
+@inline
+def _rate(rule: Rule, t: float) -> float:
+    if rule.schedule == OPTIMAL:
+        return rule.eta0 / (rule.time_shape + t)
+    if rule.schedule != INVERSE_SCALING:
+        return rule.eta0
+    if rule.time_shape == 0.25:
+        return rule.eta0 / math.sqrt(math.sqrt(t))
+    return rule.eta0 / (math.sqrt(t) if rule.time_shape == 0.5 else math.pow(t, rule.time_shape))
+
+
+@inline
+def _shrink(
+    output: Any, rule: Rule, eta: float, weights: Array, sums: Array, k: int, dense: bool
+) -> float:
+    """Apply the L2 penalty to output k, and return the factor on its coefficients."""
+    factor = max(0.0, 1.0 - eta * rule.l2)
+    output.scale *= factor
+    # A sum of past coefficients loses as many digits as the scale has fallen.
+    if output.scale < (1e-6 if sums.size else 1e-60):
+        width = weights.shape[1]
+        start, stop, stride = (k * width, (k + 1) * width, 1) if dense else (k, weights.size, width)
+        for at in range(start, stop, stride):
+            if sums.size:
+                poke(sums, at, peek(sums, at) + output.scale_sum * peek(weights, at))
+            poke(weights, at, peek(weights, at) * output.scale)
+        output.scale, output.scale_sum = 1.0, 0.0
+    return factor
+
+
+@inline
+def _move(
+    output: Any, rule: Rule, factor: float, pull: float, along: float, reach: float, length: float
+) -> float:
+    """Account for a step of squared length `length`, and return the share of it to take.
+
+    A limited step stops where its row's residual is zero. For a batch that is the projection onto
+    the half-space which holds every model with no residual in the batch (Polyak's step).
+    """
+    share = 1.0
+    if rule.limited:
+        full = length + rule.intercept_rate * pull * pull
+        share = reach / full if full > reach else 1.0
+        output.n_moves += full > 0
+        output.share_taken += share if full > 0 else 0.0
+    output.intercept += share * pull * rule.intercept_rate
+    moved = share * (2.0 * factor * along + share * length)
+    output.squared_norm = factor * factor * output.squared_norm + moved
+    return share
+
+
+@inline
+def _list_columns(X: Matrix, i: int, columns: Array, listed: Array) -> None:
+    start, stop = row_span(X, i)
+    count = to_index(peek(columns, 0))
+    for at in range(start, stop):
+        column = column_at(X, start, at)
+        poke(columns, count + 1, column)
+        count += 1 - peek(listed, column)
+        poke(listed, column, 1)
+    poke(columns, 0, count)
+
+
+@inline
+def _place(X: Matrix, columns: Array, width: int, k: int, j: int) -> int:
+    """Where output k keeps its weight for the j-th column that the step touches."""
+    return k * width + j if is_dense(X) else peek(columns, j + 1) * width + k
+
+
+@inline(math="reordered")
+def _end_step(
+    X: Matrix, rule: Rule, rate: float, weights: Array, sums: Array, outputs: Array, extras: Extras
+) -> None:
+    """On the touched columns, apply a batch's step and then the L1 penalty that is due."""
+    paid, direction, columns, listed = extras
+    width, count = weights.shape[1], X.shape[1] if is_dense(X) else to_index(peek(columns, 0))
+    for k in range(len(outputs)):
+        output = peek(outputs, k)
+        if not output.active:
+            continue
+        if direction.size:
+            factor = _shrink(output, rule, rate * output.pace, weights, sums, k, is_dense(X))
+            length = 0.0
+            for j in range(count):
+                length += peek(direction, _place(X, columns, width, k, j)) ** 2
+            share = _move(output, rule, factor, output.pull, output.along, output.reach, length)
+            step, past = share / output.scale, output.scale_sum
+            output.pull = output.along = output.reach = 0.0
+            for j in range(count):
+                at = _place(X, columns, width, k, j)
+                change = step * peek(direction, at)
+                poke(direction, at, 0.0)
+                poke(weights, at, peek(weights, at) + change)
+                if past:
+                    poke(sums, at, peek(sums, at) - past * change)
+        if paid.size:
+            output.l1_due += rate * output.pace * rule.l1
+            due, scale, past, lost = output.l1_due, output.scale, output.scale_sum, 0.0
+            inverse = 1.0 / scale
+            for j in range(count):
+                at = _place(X, columns, width, k, j)
+                old, sign = peek(weights, at), math.copysign(1.0, peek(weights, at))
+                size = abs(old) - (due + sign * peek(paid, at)) * inverse
+                new = sign * size if (size > 0) & (old != 0) else 0.0
+                poke(weights, at, new)
+                poke(paid, at, peek(paid, at) + scale * (new - old))
+                lost += (old - new) * (old + new)
+                if past:
+                    poke(sums, at, peek(sums, at) - past * (new - old))
+            output.squared_norm -= scale * scale * lost
+    if not is_dense(X):
+        for j in range(count):
+            poke(listed, peek(columns, j + 1), 0)
+        poke(columns, 0, 0)
+
+
+@kernel
+def descend(
+    X: Matrix, targets: Array, row_weights: Array, order: Array, start: int, stop: int,
+    ahead: int, first_t: float, rule: Rule, weights: Array, sums: Array, outputs: Array,
+    steps: Array, extras: Extras | None,
+) -> bool:  # fmt: skip
+    """Learn from the rows ``order[start:stop]`` of an epoch whose first step is at `first_t`.
+
+    `row_weights` is empty for equal weights, and `sums` without averaging. `steps` is scratch,
+    one per output and padded. Rows are fetched `ahead` of their turn. Returns whether all rows'
+    squared norms were finite.
+    """
+    n_outputs, last, poison = len(outputs), len(order) - 1, 0.0
+    batch_size = 1 if extras is None else rule.batch_size
+    for position in range(start, stop):
+        soon = to_index(peek(order, min(position + ahead, last)))
+        fetch_row(X, soon, to_index(peek(order, min(position + 2 * ahead, last))))
+        prefetch(targets, soon)
+        i, weight = to_index(peek(order, position)), 1.0
+        if len(row_weights):
+            prefetch(row_weights, soon)
+            weight = peek(row_weights, i)
+        batch = position // batch_size
+        t, size = first_t + batch, min(batch_size, last + 1 - batch * batch_size)
+        rate, target = _rate(rule, t), peek(targets, i)
+        norm = score_row(X, i, weights, outputs, steps)
+        poison += 0.0 * norm
+
+        joint = 0.0
+        if rule.loss.kind == SOFTMAX:
+            for k in range(n_outputs):
+                output = peek(outputs, k)
+                output.dot = output.scale * peek(steps, k)
+                poke(steps, k, output.dot + output.intercept)
+            label, first = splat(zeros(steps, 1), target), to_index(0)
+            joint = lane(softmax_loss(label, steps, first, lanes(steps), n_outputs, True), 0)
+
+        for k in range(n_outputs):
+            output = peek(outputs, k)
+            if not output.active:
+                poke(steps, k, 0.0)
+                continue
+            eta, own_weight, room = rate * output.pace, weight, 0.0
+            if rule.loss.kind == SOFTMAX:
+                dot, value, gradient = output.dot, joint / n_outputs, peek(steps, k)
+            else:
+                dot, y = output.scale * peek(steps, k), target
+                if not math.isnan(output.label):
+                    hit = np.float64(target == output.label)
+                    y = hit + hit - 1.0
+                    own_weight *= hit * output.label_weight + (1.0 - hit)
+                value, gradient, _ = evaluate_one(rule.loss, y, dot + output.intercept)
+                room = abs(dot + output.intercept - y)
+            output.objective += own_weight * value
+            if rule.schedule < PASSIVE_AGGRESSIVE_1:
+                output.objective += 0.5 * rule.l2 * output.squared_norm
+                pull = -eta * own_weight * gradient
+            elif rule.schedule == PASSIVE_AGGRESSIVE_1:
+                pull = -min(eta, value / norm) * own_weight * gradient if norm else 0.0
+            else:
+                pull = -value / (norm + 0.5 / eta) * own_weight * gradient
+            if batch_size > 1:
+                pull /= size
+                output.pull += pull
+                output.along += pull * dot
+                output.reach += abs(pull) * room
+            else:
+                factor = _shrink(output, rule, eta, weights, sums, k, is_dense(X))
+                length = pull * pull * norm
+                share = _move(output, rule, factor, pull, pull * dot, abs(pull) * room, length)
+                pull *= share * (1.0 / output.scale)
+            poke(steps, k, pull)
+
+        if batch_size == 1:
+            add_row(X, i, weights, n_outputs, steps)
+            if t >= rule.average_from:
+                for k in range(n_outputs):
+                    poke(steps, k, -peek(outputs, k).scale_sum * peek(steps, k))
+                add_row(X, i, sums, n_outputs, steps)
+        if extras is not None:
+            if batch_size > 1:
+                add_row(X, i, extras.direction, n_outputs, steps)
+            if not is_dense(X):
+                _list_columns(X, i, extras.columns, extras.listed)
+            if position + 1 < batch * batch_size + size:
+                continue
+            _end_step(X, rule, rate, weights, sums, outputs, extras)
+
+        if t >= rule.average_from or rule.max_norm < np.inf:
+            for k in range(n_outputs):
+                output = peek(outputs, k)
+                if output.squared_norm > rule.max_norm**2:
+                    output.scale *= rule.max_norm / math.sqrt(output.squared_norm)
+                    output.squared_norm = rule.max_norm**2
+                if t >= rule.average_from and output.active:
+                    output.scale_sum += output.scale
+                    output.intercept_sum += output.intercept
+    return poison == 0
