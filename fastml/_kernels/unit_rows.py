@@ -3,24 +3,46 @@
 import numpy as np
 
 from fastml._kernels.rows import Array, Matrix, row_span, values
-from fastml._runtime.jit import kernel
+from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import peek, poke
 
+NORMS = {"l1": 1, "l2": 2, "max": 0}
 
-@kernel(math="reordered")
-def scale_to_unit(X: Matrix, out: Array, lengths: Array, start: int, stop: int) -> None:
-    """`out` is shaped like `values(X)`. A zero row stays zero."""
+
+@inline(math="reordered")
+def _length(stored: Array, begin: int, end: int, norm: int) -> float:
+    """NaN if the row holds one."""
+    total = 0.0
+    if norm == 2:
+        for position in range(begin, end):
+            total += np.float64(peek(stored, position)) ** 2
+        if 1e-280 < total < 1e280:
+            return float(np.sqrt(total))
+        total = 0.0  # the squares left float64's range
+        for position in range(begin, end):
+            total = np.hypot(total, np.float64(peek(stored, position)))
+        return total
+    for position in range(begin, end):
+        total += abs(np.float64(peek(stored, position)))
+    if norm == 0 and total == total:
+        total = other = 0.0
+        for position in range(begin, end):
+            total, other = other, max(total, abs(np.float64(peek(stored, position))))
+        return max(total, other)
+    return total
+
+
+@kernel
+def scale_to_unit(X: Matrix, norm: int, out: Array, lengths: Array, start: int, stop: int) -> None:
+    """`out` is shaped like `values(X)`, and `norm` is one of `NORMS`. A zero row stays zero."""
     stored = values(X)
     for i in range(start, stop):
         begin, end = row_span(X, i)
-        squares = 0.0
-        for position in range(begin, end):
-            squares += np.float64(peek(stored, position)) ** 2
-        length = np.sqrt(squares)
-        if not 1e-280 < squares < 1e280:  # the squares left float64's range
-            length = 0.0
+        lengths[i] = length = _length(stored, begin, end, norm)
+        if norm == 2 and length > 1e-300:
+            factor = 1 / length
             for position in range(begin, end):
-                length = np.hypot(length, np.float64(peek(stored, position)))
-        lengths[i], factor = length, 1 / length if length > 0 else 0.0
-        for position in range(begin, end):
-            poke(out, position, peek(stored, position) * factor)
+                poke(out, position, peek(stored, position) * factor)
+        else:  # dividing makes the largest entry exactly one, and cannot overflow
+            for position in range(begin, end):
+                poke(out, position, peek(stored, position) / (length if length > 0 else 1.0))

@@ -1,0 +1,254 @@
+"""The centred, weighted design matrix ``Z = sqrt(weights) * (X - mean)``, a chunk at a time."""
+
+from collections.abc import Callable
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastml._engines.matrix import dense_rows, frozen, row_length, to_scipy
+from fastml._engines.memory import require_memory
+from fastml._kernels.centred import sweep_rows
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.blas import serial_blas
+from fastml._runtime.pool import map_blocks, reduce_blocks
+from fastml._runtime.progress import Progress
+
+_NOTHING = frozen(np.empty(0))
+_CHUNK_VALUES = 2**15
+_FEWEST_CHUNK_ROWS = 256
+
+
+def fold_chunks(
+    work: Callable[[slice], Any], merge: Callable[[Any, Any], Any], shape: tuple[int, ...],
+    outputs: float, fewest: int = _FEWEST_CHUNK_ROWS,
+) -> Any:  # fmt: skip
+    """Fold `work` over slices of rows that fit in cache; it makes `outputs` numbers from a row."""
+    n_rows, depth = shape
+    size = max(fewest, _CHUNK_VALUES // depth)
+
+    def chunk(first: int, stop: int) -> Any:
+        rows = slice(first, min(first + size, stop))
+        result = work(rows)
+        progress.advance(rows.stop - first)
+        return result
+
+    def block(start: int, stop: int) -> Any:
+        return reduce(merge, (chunk(first, stop) for first in range(start, stop, size)))
+
+    if n_rows * depth * outputs <= _CHUNK_VALUES:  # BLAS starts no threads for so little
+        return work(slice(0, n_rows))
+    with serial_blas, Progress("Products", n_rows, "row") as progress:
+        return reduce_blocks(block, merge, n_rows, 10 + depth * (1 + outputs / 20), size)
+
+
+def stack_chunks(
+    work: Callable[[slice], Array], shape: tuple[int, ...], out: Array, outputs: float
+) -> Array:
+    """Fill the rows of `out` with `work`. NaN passes through silently, for the caller to find."""
+
+    def fill(rows: slice) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            out[rows] = work(rows)
+
+    fold_chunks(fill, lambda *_: None, shape, outputs)
+    return out
+
+
+class Projection(NamedTuple):
+    """``(X - origin) @ matrix + bias``. All three have the type of X."""
+
+    origin: Array | None
+    matrix: Array
+    bias: Array
+
+    @classmethod
+    def of(cls, mean: Array, matrix: Array, dtype: DTypeLike, spread: Array | float) -> Self:
+        """``(X - mean) @ matrix``, whose columns have about the given `spread`.
+
+        Shifting X costs a pass, so a mean too small to swamp the result goes into the bias.
+        """
+        origin = mean.astype(dtype)
+        small = (np.abs(mean) @ np.abs(matrix) <= 64 * spread).all()
+        bias = (-mean if small else origin - mean) @ matrix
+        return cls(
+            None if small else origin, np.ascontiguousarray(matrix, dtype), bias.astype(dtype)
+        )
+
+    def apply(self, X: Matrix) -> Array:
+        """NaN and infinity pass through silently. Sparse rows are never really shifted."""
+        (origin, matrix, bias), source = self, to_scipy(X)
+        if isinstance(X, Csr) and origin is not None:
+            origin, bias = None, bias - origin @ matrix
+
+        def work(rows: slice) -> Array:
+            part = source if rows.stop - rows.start == len(out) else source[rows]
+            product: Array = (part if origin is None else part - origin) @ matrix
+            product += bias
+            return product
+
+        out = np.empty((X.shape[0], len(bias)), X.dtype)
+        return stack_chunks(work, (len(out), int(row_length(X)) or 1), out, len(bias))
+
+
+def _shift_full_columns(X: Csr, mean: Array) -> tuple[Csr, Array]:
+    """Centre the columns that have no zeros, the only ones that can be far from zero."""
+    first = X.indices[: X.indptr[1]]
+    nearby = np.abs(X.data[: len(first)] - mean[first]) < 1e-2 * np.abs(mean[first])
+    if not nearby.any():
+        return X, mean
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    shift = np.where(full, mean, 0.0)
+    return X._replace(data=frozen(X.data - shift[X.indices])), mean - shift
+
+
+class Design:
+    """Products with Z, in float64. A mean of None stands for a model without an intercept."""
+
+    def __init__(self, X: Matrix, weights: Array | None, mean: Array | None) -> None:
+        self.shape, self.weights, self.centred = X.shape, weights, mean is not None
+        self.X, self.mean = X, np.zeros(X.shape[1]) if mean is None else mean
+        if isinstance(X, Csr) and mean is not None:
+            self.X, self.mean = _shift_full_columns(X, mean)
+
+    @cached_property
+    def roots(self) -> Array:
+        return np.ones(self.shape[0]) if self.weights is None else np.sqrt(self.weights)
+
+    @cached_property
+    def constant(self) -> Array:
+        """The unit vector over rows that centring removes; zeros without an intercept."""
+        return self.roots * (self.centred / float(np.linalg.norm(self.roots)))
+
+    def weigh(self, block: Array, rows: slice = slice(None)) -> Array:
+        """Multiply a fresh 2-D array by the roots of the weights of `rows`."""
+        if self.weights is not None:
+            block *= self.roots[rows, None]
+        return block
+
+    def rows(self, rows: slice, dtype: DTypeLike = np.float64) -> Array:
+        X = dense_rows(self.X, rows) if isinstance(self.X, Csr) else self.X[rows]
+        return self.weigh(X - self.mean.astype(dtype, copy=False), rows)
+
+    def columns(self, columns: slice = slice(None)) -> Array:
+        """Whole columns, centred a second time to remove the rounding of a large mean."""
+        X = to_scipy(self.X)[:, columns]
+        block = self.weigh((X.toarray() if isinstance(self.X, Csr) else X) - self.mean[columns])
+        if self.centred and np.abs(self.mean[columns]).max() > 0:
+            block -= np.outer(self.constant, self.constant @ block)
+        return block
+
+    def rows_times(self, rows: slice, matrix: Array) -> Array:
+        """``Z[rows] @ matrix``."""
+        if not isinstance(self.X, Csr):
+            return self.rows(rows) @ matrix
+        return self.weigh(to_scipy(self.X)[rows] @ matrix - self.mean @ matrix, rows)
+
+    def fold(
+        self, work: Callable[[slice], Any], outputs: float,
+        merge: Callable[[Any, Any], Any] = np.add,
+    ) -> Any:  # fmt: skip
+        return fold_chunks(work, merge, (self.shape[0], int(row_length(self.X)) or 1), outputs)
+
+    def times(self, matrix: Array) -> Array:
+        """``Z @ matrix``."""
+        if isinstance(self.X, Csr):
+            return self.weigh(np.stack([self._sweep(v, None, False)[0] for v in matrix.T], axis=1))
+        out = np.empty((self.shape[0], matrix.shape[1]))
+        return stack_chunks(lambda rows: self.rows(rows) @ matrix, self.shape, out, out.shape[1])
+
+    def transposed_times(self, matrix: Array) -> Array:
+        """``Z.T @ matrix``."""
+        if isinstance(self.X, Csr):
+            given = self.weigh(np.array(matrix)).T
+            return np.stack([self._sweep(None, u, True, False)[1] for u in given], axis=1)
+        n_rows, d = self.shape
+        if n_rows > d:
+            return self.fold(lambda rows: self.rows(rows).T @ matrix[rows], matrix.shape[1])
+        weighted, out = self.weigh(np.array(matrix)), np.empty((d, matrix.shape[1]))
+        X, mean = self.X.T, self.mean[:, None]
+        return stack_chunks(lambda j: (X[j] - mean[j]) @ weighted, X.shape, out, out.shape[1])
+
+    def _sweep(
+        self, vector: Array | None, given: Array | None, back: bool, weighted: bool = True
+    ) -> tuple[Array, Array]:
+        """``r = (X - mean) @ vector + given``; with `back`, ``(X - mean).T @ (weights * r)``."""
+        X, (n_rows, d) = self.X, self.shape
+        assert isinstance(X, Csr)
+        weights = self.weights if weighted and self.weights is not None else _NOTHING
+        shift = 0.0 if vector is None else -float(self.mean @ vector)
+        v, g = (_NOTHING if part is None else frozen(part, np.float64) for part in (vector, given))
+        results = np.empty(n_rows)
+
+        def block(start: int, stop: int) -> Array:
+            sums = np.zeros(d if back else 0)
+            sweep_rows(X, v, shift, g, weights, results, sums, start, stop)
+            return sums
+
+        cost = 10 + 2 * row_length(X)
+        # Each block fills and adds a vector of its own, so there are few.
+        blocks = 2 ** max(int(n_rows * cost / (20 * d + 200_000)).bit_length() - 1, 1)
+        sums = reduce_blocks(block, np.add, n_rows, cost, -(-n_rows // blocks))
+        if back and self.centred:
+            sums -= self.mean * (weights @ results if len(weights) else results.sum())
+        return results, sums
+
+    def gram_times(self, vector: Array) -> Array:
+        """``Z.T @ Z @ vector`` for a sparse Z, in one pass."""
+        return self._sweep(vector, None, True)[1]
+
+    def residuals(self, Y: Array, coef: Array) -> tuple[Array, Array]:
+        """``Z.T @ R`` and the squared norms of ``R = sqrt(weights) * Y - Z @ coef``."""
+        if isinstance(self.X, Csr):
+            pairs = [self._sweep(-b, y, True) for y, b in zip(Y.T, coef.T, strict=True)]
+            squares = [np.sum((self.roots * errors) ** 2) for errors, _ in pairs]
+            return np.stack([sums for _, sums in pairs], axis=1), np.array(squares)
+
+        def work(rows: slice) -> Array:
+            Z = self.rows(rows)
+            errors = self.weigh(np.array(Y[rows]), rows) - Z @ coef
+            return np.concatenate([Z.T @ errors, (errors * errors).sum(axis=0, keepdims=True)])
+
+        stacked = self.fold(work, 2 * coef.shape[1])
+        return stacked[:-1], stacked[-1]
+
+    def row_gram(self) -> Array:
+        """``Z @ Z.T``."""
+        n_rows, d = self.shape
+        require_memory(4 * 8 * n_rows**2, f"The products of all pairs of {n_rows} rows")
+        if not isinstance(self.X, Csr):
+            X = self.X
+
+            def square(columns: slice) -> Array:
+                block = X[:, columns] - self.mean[columns]
+                return block @ block.T
+
+            gram: Array = fold_chunks(square, np.add, (d, n_rows), n_rows / 2, fewest=512)
+        else:
+            X, gram = to_scipy(self.X).astype(np.float64), np.empty((n_rows, n_rows))
+            transposed = X.T.tocsr()
+            cost = n_rows * (2 + row_length(self.X) / 4)
+            map_blocks(lambda a, b: (X[a:b] @ transposed).toarray(out=gram[a:b]), n_rows, cost)
+        self.weigh(self.weigh(gram).T)
+        # This centres a sparse matrix, and removes the rounding of a dense one's mean.
+        along = gram @ self.constant
+        along -= self.constant * (self.constant @ along) / 2
+        gram -= np.outer(along, self.constant)
+        gram -= np.outer(self.constant, along)
+        return gram
+
+    def triangle(self, Y: Array) -> Array:
+        """R of the QR decomposition of ``[Z, sqrt(weights) * Y]``, from those of its chunks."""
+        lead = int(self.centred)  # a column of ones absorbs the rounding of the means
+        width = lead + self.shape[1] + Y.shape[1]
+
+        def of_chunk(rows: slice) -> Array:
+            ones, targets = self.roots[rows, None][:, :lead], self.weigh(np.array(Y[rows]), rows)
+            return np.linalg.qr(np.concatenate([ones, self.rows(rows), targets], axis=1), "r")
+
+        def of_both(a: Array, b: Array) -> Array:
+            return np.linalg.qr(np.concatenate([a, b]), "r")
+
+        R: Array = fold_chunks(of_chunk, of_both, self.shape, 3 * width, max(2048, 8 * width))
+        return R[lead:, lead:]

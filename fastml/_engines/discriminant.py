@@ -1,0 +1,150 @@
+"""Class covariances, their shrinkage, and Fisher's discriminant directions."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._engines.centred import fold_chunks, stack_chunks
+from fastml._engines.moments import Moments
+from fastml._engines.scatter import cholesky, inverse_triangle, unit_diagonal, with_positive_peaks
+from fastml._kernels.rows import Array
+from fastml._runtime.pool import reduce_blocks
+from fastml._runtime.progress import Progress
+
+_SHORTEST_RESOLVED = 1e-7  # standard deviation that cross-products can tell from zero
+
+
+def shrunk(covariance: Array, amount: float) -> Array:
+    """Moved towards a sphere of the same total variance."""
+    result: Array = (1 - amount) * covariance
+    result.flat[:: len(result) + 1] += amount * covariance.trace() / len(result)
+    return result
+
+
+def ledoit_wolf(X: Array, rows: Array, found: Moments) -> Array:
+    """The covariance of some rows, with their correlations shrunk by Ledoit and Wolf's rule."""
+    correlation, scale = unit_diagonal(found.covariance)
+    mean, factor = found.mean, 1 / scale**2
+
+    def fourth_powers(chunk: slice) -> float:
+        deviations = X[rows[chunk]] - mean
+        deviations *= deviations
+        norms = deviations @ factor
+        return float(norms @ norms)
+
+    fourth = fold_chunks(fourth_powers, np.add, (len(rows), len(mean)), 2) / len(rows)
+    squares = np.vdot(correlation, correlation)
+    noise, gap = (fourth - squares) / len(rows), squares - correlation.trace() ** 2 / len(mean)
+    amount = min(max(noise / gap, 0), 1) if gap > 0 else 0.0
+    return shrunk(correlation, amount) * np.outer(scale, scale)
+
+
+def pool(
+    of_class: Callable[[int], tuple[Moments, Array]], shares: Array, shape: tuple[int, ...]
+) -> tuple[Moments, Array]:
+    """The classes' moments without scatter, and the sum of their matrices times `shares`.
+
+    Only a few matrices are alive at once, however many classes there are.
+    """
+    Part = tuple[list[Moments], Array]
+
+    def block(start: int, stop: int) -> Part:
+        parts, total = [], np.zeros((shape[1], shape[1]))
+        for code in range(start, stop):
+            found, matrix = of_class(code)
+            parts.append(found._replace(scatter=None))
+            with np.errstate(invalid="ignore", over="ignore"):
+                total += shares[code] * matrix
+            progress.advance()
+        return parts, total
+
+    def join(a: Part, b: Part) -> Part:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return a[0] + b[0], a[1] + b[1]
+
+    with Progress("Classes", len(shares), "class") as progress:
+        cost = shape[0] / len(shares) * shape[1] ** 2 / 50
+        parts, total = reduce_blocks(block, join, len(shares), cost)
+    return Moments(*map(np.array, zip(*(part[:4] for part in parts), strict=True))), total
+
+
+def gaps_from_centre(classes: Moments, shares: Array) -> tuple[Array, Array]:
+    """Each class's mean less the centre, and that centre. Large offsets cost no digits."""
+    means = (classes.origin - classes.origin[0]) + classes.offset
+    return means - shares @ means, classes.origin[0] + shares @ means
+
+
+class Whitening(NamedTuple):
+    matrix: Array  # features x directions, each of variance one within the classes
+    least_variance: float  # of a combination of standardised columns that vary; an estimate
+
+
+def _largest_square(matrix: Array) -> float:
+    """The squared spectral norm, roughly: one power step from the longest row."""
+    row = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()]
+    image = matrix @ row
+    return float(image @ image / (row @ row))
+
+
+def whiten_within(within: Array, gaps: Array, tol: float) -> Whitening:
+    """Directions whose standardised spread is below `tol` count as having none.
+
+    Of those, the ones along which the means differ separate the classes perfectly, and are given
+    the spread `tol`; the rest carry nothing, and are dropped.
+    """
+    floor = max(tol, _SHORTEST_RESOLVED)
+    scaled, scale = unit_diagonal(within)
+    root, condition = cholesky(scaled)
+    if np.isfinite(condition):
+        matrix = inverse_triangle(root)
+        if np.vdot(matrix, matrix) < floor**-2:  # the sum of the inverse variances
+            return Whitening(matrix / scale[:, None], 1 / _largest_square(matrix))
+    rigid = within.diagonal() <= 0
+    between = np.abs(gaps[:, rigid]).max(axis=0)
+    scale[rigid] = np.where(between > 0, between, 1)
+    variances, vectors = np.linalg.eigh(scaled)
+    regular = variances > floor**2
+    null = vectors[:, ~regular]
+    _, lengths, turns = np.linalg.svd(gaps / scale @ null, full_matrices=False)
+    perfect = null @ turns[lengths > floor].T / floor
+    matrix = np.concatenate([vectors[:, regular] / np.sqrt(variances[regular]), perfect], axis=1)
+    least = variances[min(np.count_nonzero(rigid), len(variances) - 1)]
+    return Whitening(matrix / scale[:, None], float(least))
+
+
+def fisher_directions(
+    whitening: Array, gaps: Array, shares: Array, between: Array | None, count: int
+) -> tuple[Array, Array]:
+    """At least `count` directions as columns, and each one's share of the variance between classes.
+
+    That variance is `between` if given, and else that of the means.
+    """
+    if between is None:
+        weighted = np.sqrt(shares)[:, None] * gaps @ whitening
+        _, lengths, turns = np.linalg.svd(weighted, full_matrices=False)
+        variances, turns = lengths[: len(gaps) - 1] ** 2, turns[: len(gaps) - 1]
+    else:
+        variances, vectors = np.linalg.eigh(whitening.T @ between @ whitening)
+        variances, turns = variances[::-1], vectors.T[::-1]
+    missing = (0, max(count - len(turns), 0))
+    directions = np.pad(with_positive_peaks(turns @ whitening.T).T, ((0, 0), missing))
+    return directions, np.pad(variances / (variances.sum() or 1), missing)
+
+
+def quadratic_scores(X: Array, means: Array, whitenings: Array, constants: Array) -> Array:
+    """``constants[k] - |(x - means[k]) @ whitenings[k]|² / 2`` for each row x and class k."""
+
+    def scores(rows: slice) -> Array:
+        chunk = X[rows]
+        if len(chunk) < 64:
+            Z = (chunk - means[:, None]) @ whitenings
+            return constants - np.einsum("kij,kij->ik", Z, Z) / 2
+        squares = np.empty((len(means), len(chunk)), X.dtype)
+        for mean, whitening, out in zip(means, whitenings, squares, strict=True):
+            Z = (chunk - mean) @ whitening
+            np.einsum("ij,ij->i", Z, Z, out=out)
+        return constants - squares.T / 2
+
+    out = np.empty((len(X), len(means)), X.dtype)
+    return stack_chunks(scores, X.shape, out, len(means) * (X.shape[1] + 20))

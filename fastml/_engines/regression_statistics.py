@@ -1,0 +1,113 @@
+"""Classical inference for least squares: independent normal errors, of variance 1 / weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fastml._engines.least_squares import Problem, Solution
+from fastml._kernels.rows import Array
+
+
+class Statistics(NamedTuple):
+    """Arrays have a leading axis of targets. Among the terms, the intercept comes last."""
+
+    estimates: Array  # targets x terms, in float64
+    unit_variances: Array  # of the terms, for noise of variance one
+    residual: Array  # weighted sums of squares
+    total: Array
+    root: Array  # has the singular values of the centred design
+    n_rows: int
+    rank: int
+    intercept: bool
+    log_weights: float
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return self.n_rows - self.rank - self.intercept
+
+    @property
+    def residual_std(self) -> Array:
+        return np.sqrt(self.residual / (self.degrees_of_freedom or np.nan))
+
+    @property
+    def standard_errors(self) -> Array:
+        return np.outer(self.residual_std, np.sqrt(self.unit_variances))
+
+    @property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def t_values(self) -> Array:
+        return self.estimates / self.standard_errors
+
+    @property
+    def p_values(self) -> Array:
+        return 2 * special.stdtr(self.degrees_of_freedom, -np.abs(self.t_values))
+
+    def half_widths(self, level: float) -> Array:
+        return self.standard_errors * special.stdtrit(self.degrees_of_freedom, (1 + level) / 2)
+
+    @property
+    @np.errstate(divide="ignore")
+    def log_likelihood(self) -> Array:
+        variance = self.residual / self.n_rows
+        return (self.log_weights - self.n_rows * (np.log(2 * np.pi * variance) + 1)) / 2
+
+    @property
+    def aic(self) -> Array:
+        return 2 * (self.rank + self.intercept) - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> Array:
+        return np.log(self.n_rows) * (self.rank + self.intercept) - 2 * self.log_likelihood
+
+    @property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def r_squared(self) -> Array:
+        return 1 - self.residual / self.total
+
+    @property
+    def adjusted_r_squared(self) -> Array:
+        inflation = (self.n_rows - self.intercept) / (self.degrees_of_freedom or np.nan)
+        return 1 - (1 - self.r_squared) * inflation
+
+    @property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def f_value(self) -> Array:
+        return np.maximum(self.total - self.residual, 0) / self.rank / self.residual_std**2
+
+    @property
+    def f_p_value(self) -> Array:
+        return special.fdtrc(self.rank, self.degrees_of_freedom, self.f_value)
+
+    @property
+    def singular_values(self) -> Array:
+        singular = np.zeros(min(self.n_rows, len(self.unit_variances) - 1))
+        found = np.linalg.svd(self.root, compute_uv=False)[: self.rank]
+        singular[: len(found)] = found
+        return singular
+
+    @property
+    def condition_number(self) -> float:
+        if self.rank < len(self.unit_variances) - 1:
+            return np.inf
+        return float(np.linalg.cond(self.root / np.linalg.norm(self.root, axis=0)))
+
+
+def statistics(problem: Problem, solution: Solution) -> Statistics | None:
+    """None for a solution that was not found by factoring."""
+    coef, _, rank, residual, root, whitener, *_ = solution
+    if rank is None or residual is None or root is None:
+        return None
+    found, d, weights = problem.moments, len(coef), problem.weights
+    variances = np.full(d + 1, np.nan)
+    if whitener is not None:
+        variances[:d] = np.einsum("ij,ij->i", whitener, whitener)
+        if problem.intercept:
+            lever = problem.means[0] @ whitener
+            variances[d] = 1 / found.weight[0] + lever @ lever
+    total = found.squares[d:] + (0 if problem.intercept else found.weight * found.mean[d:] ** 2)
+    return Statistics(
+        np.concatenate([coef, problem.intercepts(coef)[None]]).T, variances, residual, total, root,
+        problem.n_rows, rank, problem.intercept,
+        0.0 if weights is None else float(np.log(weights[weights > 0]).sum()),
+    )  # fmt: skip

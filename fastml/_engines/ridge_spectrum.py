@@ -1,0 +1,155 @@
+"""One singular value decomposition that serves every ridge penalty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._engines.centred import stack_chunks
+from fastml._engines.least_squares import Problem, factorise, refined
+from fastml._engines.memory import require_memory
+from fastml._engines.normal_equations import Factor
+from fastml._engines.scatter import axes_of_wide, leading_eigenpairs
+from fastml._kernels.rows import Array
+from fastml._runtime.progress import Progress
+
+
+class Spectrum(NamedTuple):
+    """``Z = U @ diag(sqrt(values)) @ V.T``, without the null directions."""
+
+    values: Array
+    rotated: Array  # U'y, rank x targets
+    residual: Array  # the squares of what is left of each target beside U
+    basis: Array | None  # V / sqrt(values), so that U = Z @ basis
+    left: Array | None = None  # U, for a wide problem
+
+
+def spectrum_of_factor(factor: Factor) -> Spectrum:
+    """The SVD of the whitener is accurate for the short directions, on which a penalty acts."""
+    _, inverse, rotation = np.linalg.svd(factor.whitener, full_matrices=False)
+    # That SVD loses the longest directions, but the root, which inverts the whitener, has them.
+    values = ((rotation @ factor.root) ** 2).sum(axis=1)
+    resolved = inverse > 1e-8 * inverse.max(initial=0)
+    values[resolved] = inverse[resolved] ** -2.0
+    return Spectrum(
+        values, rotation @ factor.rotated, factor.residual, factor.whitener @ rotation.T
+    )
+
+
+def spectrum(problem: Problem) -> Spectrum:
+    if problem.is_tall:
+        return spectrum_of_factor(refined(problem, factorise(problem), 0.0)[1])
+    design, targets, basis = problem.design, problem.weighted_targets, None
+    rank = problem.n_rows - problem.intercept
+    values, left = leading_eigenpairs(design.row_gram(), rank)
+    if rank and values[-1] <= 1e-9 * values[0] and not problem.is_large_sparse:
+        values, right, left = axes_of_wide(design.columns())
+        values[rank:] = 0
+        basis = right[values > 0].T / np.sqrt(values[values > 0])
+    left, values = left[values > 0].T, values[values > 0]
+    rotated = left.T @ targets
+    return Spectrum(values, rotated, ((targets - left @ rotated) ** 2).sum(axis=0), basis, left)
+
+
+def _combine(problem: Problem, found: Spectrum, amounts: Array) -> Array:
+    """``basis @ amounts``, without forming the basis of a wide problem."""
+    if found.basis is not None:
+        return found.basis @ amounts
+    assert found.left is not None
+    return problem.design.transposed_times(found.left @ (amounts / found.values[:, None]))
+
+
+def ridge_coef(problem: Problem, found: Spectrum, penalty: float | Array) -> Array:
+    """Features x targets, for one penalty or for one per target."""
+    values = found.values[:, None]
+    return _combine(problem, found, found.rotated * values / (values + penalty))
+
+
+def leave_one_out(problem: Problem, found: Spectrum, penalties: Array) -> Array:
+    """Each row's weighted error when it is left out: rows x targets x penalties.
+
+    That is its residual over one minus its leverage. Both are sums of what the penalty takes from
+    each direction and of what no direction reaches, so neither cancels for a small penalty.
+    """
+    design, targets = problem.design, problem.weighted_targets
+    (n_rows, n_targets), rank = targets.shape, len(found.values)
+    require_memory(8 * n_rows * n_targets * len(penalties), "The leave-one-out errors")
+    taken = penalties / (found.values[:, None] + penalties)
+    of_squares = np.concatenate([taken, -np.ones((rank, 1))], axis=1)
+    of_targets = of_squares[:, None] * found.rotated[..., None]
+    of_targets = of_targets.reshape(rank, n_targets * (len(penalties) + 1))
+    outside = 1 - design.constant**2
+
+    def errors(rows: slice) -> Array:
+        if found.left is None:
+            assert found.basis is not None
+            U = design.rows_times(rows, found.basis)
+        else:
+            U = found.left[rows]
+        above, below = (U @ of_targets).reshape(len(U), n_targets, -1), (U * U) @ of_squares
+        unreached = outside[rows] + below[:, -1]
+        spare = unreached > 1e-12
+        residual = (targets[rows] + above[..., -1]) * spare[:, None]
+        slack = below[:, :-1] + (unreached * spare)[:, None]
+        result: Array = (above[..., :-1] + residual[..., None]) / slack[:, None]
+        return result
+
+    out = np.empty((n_rows, n_targets, len(penalties)))
+    return stack_chunks(errors, (n_rows, max(rank, 1)), out, rank + 2 * out[0].size)
+
+
+class GammaPriors(NamedTuple):
+    """Shapes and rates of the priors on the precisions of the noise and of the coefficients."""
+
+    noise_shape: float
+    noise_rate: float
+    coef_shape: float
+    coef_rate: float
+
+
+class Posterior(NamedTuple):
+    mean: Array
+    covariance: Array
+    noise_precision: float
+    coef_precision: float
+    log_evidence: list[float]  # before each update, and after the last
+    converged: bool
+
+
+def maximise_evidence(
+    found: Spectrum, basis: Array, weight: float, priors: GammaPriors, start: tuple[float, float],
+    tol: float, max_iter: int,
+) -> Posterior:  # fmt: skip
+    """MacKay's fixed-point updates for one target, each in O(features x rank)."""
+    values, rotated, (noise, precision) = found.values, found.rotated[:, 0], start
+    d, scores, before, converged = len(basis), [], None, False
+    with Progress("Evidence", max_iter) as progress:
+        for iteration in range(max_iter + 1):
+            curvature = precision + noise * values
+            share = noise * values / curvature
+            coef = basis @ (rotated * share)
+            missed = rotated * precision / curvature
+            squares, length = found.residual[0] + missed @ missed, coef @ coef
+            with np.errstate(divide="ignore", invalid="ignore"):
+                log_noise, log_precision = np.log(noise), np.log(precision)
+                fit = weight * (log_noise - np.log(2 * np.pi)) - noise * squares
+                occam = len(values) * log_precision - np.log(curvature).sum() - precision * length
+                belief = priors.noise_shape * log_noise - priors.noise_rate * noise
+                belief += priors.coef_shape * log_precision - priors.coef_rate * precision
+            scores.append(float(belief + (fit + occam) / 2))
+            if converged or iteration == max_iter:
+                break
+            determined = share.sum()
+            precision = (determined + 2 * priors.coef_shape) / (length + 2 * priors.coef_rate)
+            noise = (weight - determined + 2 * priors.noise_shape) / (
+                squares + 2 * priors.noise_rate
+            )
+            converged, before = before is not None and np.abs(coef - before).sum() < tol, coef
+            progress.advance()
+    covariance = (basis * (values / curvature)) @ basis.T
+    if len(values) < d:  # the data say nothing of the other directions
+        covariance += (np.eye(d) - (basis * values) @ basis.T) / precision
+    return Posterior(coef, covariance, float(noise), float(precision), scores, bool(converged))
+
+
+def full_basis(problem: Problem, found: Spectrum) -> Array:
+    return _combine(problem, found, np.eye(len(found.values)))

@@ -1,0 +1,101 @@
+"""Factors of symmetric positive semidefinite matrices that do not depend on the columns' units."""
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from fastml._kernels.rows import Array
+
+EPS = float(np.finfo(np.float64).eps)
+# Up to this condition number of the correlations, float32 products give about four digits in the
+# worst direction, and seven in a typical one.
+SINGLE_CONDITION = 1e3
+WORTH_SINGLE = 1e8  # products
+
+
+def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """A scaled copy, and the roots of the former diagonal. A zero row stays zero."""
+    scale = np.sqrt(np.maximum(matrix.diagonal(), 0))
+    scale[scale == 0] = 1
+    scaled = matrix / scale
+    scaled /= scale[:, None]
+    return scaled, scale
+
+
+def cholesky(matrix: Array) -> tuple[Array, float]:
+    """Upper triangular R with ``R.T @ R = matrix``, and an estimate of the condition number.
+
+    That is infinite, and R useless, if the matrix is not positive definite.
+    """
+    if not len(matrix):
+        return matrix, 1.0
+    root, failed = lapack.dpotrf(matrix.T)
+    inverse = 0 if failed else lapack.dpocon(root, lapack.dlange("1", matrix.T))[0]
+    return root, 1 / inverse if inverse > 0 else np.inf
+
+
+def inverse_triangle(root: Array) -> Array:
+    inverse: Array = lapack.dtrtri(root)[0] if len(root) else root
+    return inverse
+
+
+def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The largest eigenvalues, falling, and their vectors as rows. Rounding noise becomes zero."""
+    size = len(matrix)
+    if size > 100 and 0 < count < size / 4:
+        values, vectors = linalg.eigh(
+            matrix.T, subset_by_index=(size - count, size - 1), check_finite=False
+        )
+    else:
+        values, vectors = np.linalg.eigh(matrix)
+    values[values < 4 * EPS * np.sqrt(size) * values[-1]] = 0
+    return values[::-1][:count], vectors.T[::-1][:count]
+
+
+def axes_of_root(root: Array, count: int) -> tuple[Array, Array]:
+    """`leading_eigenpairs` of ``root.T @ root``, with twice the digits in the small ones."""
+    # With its longest columns first, a triangle is graded, and the SVD keeps small values.
+    triangle, order = linalg.qr(root, mode="r", pivoting=True, check_finite=False)
+    _, singular, rotated = np.linalg.svd(triangle, full_matrices=count > len(root))
+    values, vectors = np.zeros(len(rotated)), np.empty(rotated.shape)
+    vectors[:, order] = rotated
+    rounding = 64 * EPS * (np.abs(vectors[: len(singular)]) @ np.linalg.norm(root, axis=0))
+    values[: len(singular)] = np.where(singular > rounding, singular**2, 0)
+    return values[:count], vectors[:count]
+
+
+def axes_of_wide(Z: Array) -> tuple[Array, Array, Array]:
+    """Squared singular values of a wide matrix, and its right and left vectors as rows."""
+    lengths = np.linalg.norm(Z, axis=0)
+    order = np.argsort(-lengths, kind="stable")  # graded, as in `axes_of_root`
+    right, singular, left = np.linalg.svd(Z.T[order], full_matrices=False)
+    right = right[np.argsort(order)].T
+    return np.where(singular > 64 * EPS * (np.abs(right) @ lengths), singular**2, 0), right, left
+
+
+def principal_axes(scatter: Array, count: int) -> tuple[Array, Array]:
+    """`leading_eigenpairs`, which stay accurate when the columns' units lie far apart."""
+    values, vectors = leading_eigenpairs(scatter, count)
+    diagonal = scatter.diagonal()
+    graded = ((diagonal > 0) & (diagonal < 1e-8 * diagonal.max())).any()
+    if not graded or not count or values[-1] > 1e-9 * values[0]:
+        return values, vectors
+    scaled, scale = unit_diagonal(scatter)
+    triangle, order, rank, _ = lapack.dpstrf(scaled, tol=16 * EPS * len(scaled))
+    root = np.empty((rank, len(scaled)))
+    root[:, order - 1] = np.triu(triangle[:rank])
+    return axes_of_root(root * scale, count)
+
+
+def least_share(values: Array, vectors: Array, diagonal: Array) -> float:
+    """The least ratio of an eigenvalue to the variance of its columns, on which rounding acts."""
+    of_columns = vectors**2 @ diagonal
+    varying = of_columns > EPS * diagonal[diagonal > 0].min(initial=np.inf)
+    return float((values[varying] / of_columns[varying]).min(initial=1))
+
+
+def with_positive_peaks(vectors: Array) -> Array:
+    """Rows, each with the sign that makes its entry of largest size positive."""
+    peaks = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+    signed: Array = vectors * np.where(peaks < 0, -1.0, 1.0)[:, None]
+    return signed
