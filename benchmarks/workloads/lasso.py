@@ -50,11 +50,10 @@ def _objective(model: Any, data: Data) -> float:
 OBJECTIVE = Quality("objective", _objective)
 
 
-def _fits(
-    share: float, name: str = "Lasso", peers: str = "sklearn sklearnex", gram: bool = False
-) -> dict[str, Contender]:
+def _fits(share: float, name: str = "Lasso", gram: bool = False) -> dict[str, Contender]:
     path, alpha = f"linear_model.{name}", partial(_alpha, share)
-    contenders = drop_ins(fit, path, peers, alpha=alpha, max_iter=10_000)
+    contenders = drop_ins(fit, path, "sklearn", alpha=alpha, max_iter=10_000)
+    contenders["daal4py"] = fit(f"daal4py.sklearn.{path}", alpha=alpha, max_iter=10_000)
     if gram:
         contenders["sklearn gram"] = fit(f"sklearn.{path}", alpha=alpha, precompute=True)
     return contenders | {"skglm": fit(f"skglm.{name}", alpha=alpha)}
@@ -65,25 +64,22 @@ def _searches() -> dict[str, Contender]:
 
 
 _WIDE = partial(_correlated, 1000, 10_000, 0.8, 100)
-_SLOW = "intelex is left out: it is several times slower than the others on wide data."
 
 WORKLOADS = [
     Workload("Lasso, 1k x 10k correlated, alpha max/20", _WIDE, _fits(0.05), OBJECTIVE, 5),
     Workload(
         "Lasso, 1k x 10k correlated, alpha max/100",
         _WIDE,
-        _fits(0.01, peers="sklearn"),
+        _fits(0.01),
         OBJECTIVE,
         5,
-        _SLOW,
     ),
     Workload(
         "ElasticNet, 400 x 30k correlated float32, alpha max/10",
         lambda: _correlated(400, 30_000, 0.95, 40).astype(np.float32),
-        _fits(0.1, "ElasticNet", "sklearn"),
+        _fits(0.1, "ElasticNet"),
         OBJECTIVE,
         5,
-        _SLOW,
     ),
     Workload(
         "Lasso, 200k x 100 correlated, alpha max/100",
@@ -91,9 +87,7 @@ WORKLOADS = [
         _fits(0.01, gram=True),
         OBJECTIVE,
     ),
-    Workload(
-        "Lasso, 20 Newsgroups TF-IDF, alpha max/100", _text, _fits(0.01, peers="sklearn"), OBJECTIVE
-    ),
+    Workload("Lasso, 20 Newsgroups TF-IDF, alpha max/100", _text, _fits(0.01), OBJECTIVE),
     Workload("Lasso, 500 x 20", partial(_correlated, 500, 20, 0.8, 5), _fits(0.01), OBJECTIVE),
     Workload(
         "LassoCV, 200 x 2k correlated", partial(_correlated, 200, 2000, 0.8, 20), _searches(), RMSE

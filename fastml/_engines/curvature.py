@@ -101,6 +101,8 @@ class Curvature:
         affordable = (300_000 + 0.3 * self._pass_cost / n_outputs) / products_cost(fit.X)
         self._draws = int(max(5 * fit.shape[0], affordable))
         self._in_full = fit.coupled and self._full_cost <= 8 * self._pass_cost + 2e6
+        exact = self._in_full or (not fit.coupled and 2 * self._draws >= fit.n_rows)
+        self.is_cheap = exact and self._in_blocks and self._passes <= 3
 
     @property
     def _full_cost(self) -> float:
@@ -108,18 +110,20 @@ class Curvature:
         return factor_cost(size) + self._fit.n_rows * (8 * size + size**2 / 40)
 
     @property
-    def tends_to_exact(self) -> bool:
-        """Whether only sampling sets the inverses apart from Newton's."""
-        return self._in_full or (self._in_blocks and not self._fit.coupled)
-
-    @property
-    def passes(self) -> float:
+    def _passes(self) -> float:
         """The cost of the next inverse."""
         fit = self._fit
         if self._in_full or not self._in_blocks:
-            return self._full_cost / self._pass_cost if self._in_full else 2
+            return self._full_cost / self._pass_cost if self._in_full else 12
         products = min(self._draws, fit.n_rows) * products_cost(fit.X)
         return fit.shape[1] * (factor_cost(fit.shape[0]) + products) / self._pass_cost
+
+    def lifetime(self, built: int) -> float:
+        """The iterations that an inverse should serve, even if progress is slow."""
+        if self._in_full or (self._in_blocks and not self._fit.coupled):
+            return max(self._passes / 2, 1)
+        # These never become exact, and a new one discards what L-BFGS has learnt of the rest.
+        return max(self._passes / 2, 2 * built, 3)
 
     def inverse(self, passes_so_far: int) -> Inverse:
         fit = self._fit
@@ -134,7 +138,7 @@ class Curvature:
         if len(curvatures) == 1 or (curvatures == curvatures[0]).all():
             curvatures = curvatures[:1]
         draws = self._draws
-        self._draws = min(fit.n_rows, draws * (2 if self.tends_to_exact else 1))
+        self._draws = min(fit.n_rows, draws * (1 if fit.coupled else 2))
         blocks = run_tasks(
             lambda rows: centred_inverse(fit.covariances(rows, draws), self._ridge), curvatures
         )

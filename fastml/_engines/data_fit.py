@@ -8,10 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml._engines.design import columns_with_ones, fewest_block_rows, pass_cost, sparse_product
+from fastml._engines.design import (
+    columns_with_ones,
+    fewest_block_rows,
+    pass_cost,
+    sparse_product,
+    weighted_scatter,
+)
 from fastml._engines.matrix import frozen, row_length, take_rows, to_scipy
-from fastml._engines.moments import Moments, cross_moments, moments
-from fastml._kernels.data_fit import single_output_pass, softmax_losses
+from fastml._engines.moments import Moments, moments
+from fastml._kernels.data_fit import draw_evenly, single_output_pass, softmax_losses
 from fastml._kernels.losses import Loss
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import reduce_blocks
@@ -125,13 +131,12 @@ class DataFit:
     def covariances(self, curvatures: Array, draws: int) -> Moments:
         """The moments of rows weighted by curvature, from about so many evenly spaced draws."""
         if 2 * draws >= self.n_rows:
-            return cross_moments(self.X, frozen(curvatures))
+            return weighted_scatter(self.X, curvatures)
         # Rows too heavy to leave to chance keep their own weight.
         share = curvatures.sum() / draws
-        chances = np.minimum(curvatures * (1 / share if share > 0 else 0.0), 1).cumsum()
-        rows = np.unique(chances.searchsorted(np.arange(0.5, chances[-1]))) if share > 0 else [0]
-        weights = np.maximum(curvatures[rows], share)
-        return cross_moments(take_rows(self.X, np.asarray(rows)), frozen(weights))
+        rows = np.zeros(min(2 * draws, self.n_rows), np.intp)
+        rows = rows[: max(1, draw_evenly(frozen(curvatures), share, rows))]
+        return weighted_scatter(take_rows(self.X, rows), np.maximum(curvatures[rows], share))
 
     def hessian(self, features: Array, outputs: Array, origin: Array) -> Array:
         """Second derivatives in ``theta[features, outputs]``, for features less `origin`."""

@@ -7,11 +7,13 @@ import scipy.sparse as sp
 
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, take_rows, to_scipy
+from fastml._engines.moments import Moments, cross_moments
 from fastml._kernels.design import add_rows, sparse_times_dense
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks, reduce_blocks
 
 _SAMPLE_VALUES, _FEWEST_SAMPLE_ROWS = 2**16, 256
+_SMALL = 2**13  # values
 
 
 class NotFiniteError(ValueError):
@@ -88,6 +90,32 @@ def columns_with_ones(X: Matrix) -> Matrix:
     )
 
 
+@np.errstate(invalid="ignore", over="ignore")
+def weighted_scatter(X: Matrix, weights: Array) -> Moments:
+    """`cross_moments` for solvers that ask at every step, and so feel its overhead on small X."""
+    if isinstance(X, Csr) or X.size > _SMALL:
+        return cross_moments(X, frozen(weights))
+    mass = weights.sum(keepdims=True)
+    origin = X[weights.argmax()].astype(np.float64)
+    centred = X - origin
+    offset = weights @ centred / (mass[0] or 1.0)
+    centred -= offset
+    scatter = (centred.T * weights) @ centred
+    return Moments(mass, origin, offset, scatter.diagonal(), scatter)
+
+
+def by_frequency(X: Csr) -> tuple[Csr, Array]:
+    """X with its columns renumbered, commonest first, and each column's new number.
+
+    The coefficients that rows read most then share cache lines. Rows are no longer sorted.
+    """
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    numbers = np.empty(X.shape[1], np.int32)
+    rarity = (255 - 8 * np.log2(1 + counts)).astype(np.uint8)  # bytes sort in linear time
+    numbers[np.argsort(rarity, kind="stable")] = np.arange(X.shape[1])
+    return X._replace(indices=frozen(numbers.take(X.indices))), numbers
+
+
 def times(X: Matrix, coef: Array, intercept: float = 0.0) -> Array:
     """``X @ coef + intercept`` in float64, for one vector of coefficients."""
     return apply_linear(X, frozen(coef[None]), np.full(1, intercept))[0][:, 0]
@@ -100,7 +128,7 @@ def pass_cost(X: Matrix) -> float:
 
 def fewest_block_rows(X: Matrix) -> int:
     """A block must be worth the vector of sums that it fills and merges. Whole cache lines."""
-    return 8 * (1 + int(4 * X.shape[1] / pass_cost(X)))
+    return 8 * (1 + int(X.shape[1] / pass_cost(X)))
 
 
 @np.errstate(invalid="ignore", over="ignore")

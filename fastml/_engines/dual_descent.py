@@ -29,30 +29,36 @@ from fastml._runtime.simd import aligned_zeros
 _CALL_NANOSECONDS = 2e7
 
 
-def row_norms(X: Matrix, bias: float) -> Array:
-    """The squared lengths of the rows, with the intercept's column."""
+def row_norms(X: Matrix) -> Array:
+    """The squared lengths of the rows."""
     norms = np.empty(X.shape[0])
     map_blocks(partial(squared_norms, X, norms), len(norms), pass_cost(X))
     if not np.isfinite(norms).all():
         raise NotFiniteError
-    return frozen(norms + bias * bias)
+    return norms
 
 
 def _sweep_until(
     sweep: Callable[..., tuple[int, float]], rows: Array, row_cost: float, stopping: Stopping,
-    seed: int,
+    seed: int, after_sweep: Callable[[], float] = float,
 ) -> tuple[int, bool]:  # fmt: skip
-    """Sweep a shrinking set of rows, and all of them again to finish. Counts whole passes."""
-    order, state, size = rows.copy(), np.array([seed], np.int64), int(_CALL_NANOSECONDS / row_cost)
+    """Sweep a shrinking set of rows, and all of them again to finish. Counts whole passes.
+
+    `after_sweep` may move the scores, and returns by how much.
+    """
+    order, random = rows.copy(), np.random.default_rng(seed)
+    size = int(_CALL_NANOSECONDS / row_cost)
     count, worst, visits, checked = len(rows), math.inf, 0, math.inf
     with Progress("dual descent", unit="sweep") as progress:
         while visits < stopping.max_iter * len(rows):
-            kept, beyond, worst = 0, worst / 4, 0.0
+            kept, beyond, worst = 0, worst / 20, 0.0
+            random.shuffle(order[:count])
             for start in range(0, count, size + 1):
                 stop = min(start + size + 1, count)
-                kept, violation = sweep(order, count, beyond, state, start, stop, kept)
+                kept, violation = sweep(order, beyond, start, stop, kept)
                 worst = max(worst, violation)
                 checkpoint()
+            worst = max(worst, after_sweep())
             # A sweep of a few rows still costs its dispatch.
             visits += max(count, len(rows) // 50)
             if count == len(rows):
@@ -60,7 +66,7 @@ def _sweep_until(
                     return -(-visits // len(rows)), True
                 checked = worst
             # Rows set aside early may have been misjudged, so they are not left until the end.
-            count = len(rows) if worst <= max(stopping.tol / 2, checked / 100) else kept
+            count = len(rows) if worst <= max(stopping.tol / 2, checked / 30) else kept
             progress.advance(violation=worst)
     return stopping.max_iter if len(rows) else 1, not len(rows)
 
@@ -73,7 +79,19 @@ def descend_dual(
     records, theta = aligned_zeros((len(norms), RECORD), np.float64), np.zeros(X.shape[1] + 1)
     regression, kinked = loss.kind >= SQUARED, loss.kind in (HINGE, INSENSITIVE)
     limit = costs if kinked else np.inf
-    records[:, TARGET], records[:, NORM] = targets, norms
+    # An intercept's column longer than the rows couples them all, and slows the sweeps. They see a
+    # shorter one, and a multiplier (as in an augmented Lagrangian) makes up the difference.
+    share = min(max(0.1 * norms.mean() / bias**2, 0.1), 1.0) if bias else 1.0
+    records[:, TARGET], records[:, NORM] = targets, norms + share * bias**2
+    exact = seen = 0.0
+
+    def correct_intercept() -> float:
+        nonlocal exact, seen
+        exact += (theta[-1] - seen) / share
+        move = share * (exact - theta[-1])
+        theta[-1] = seen = theta[-1] + move
+        return abs(move)
+
     records[:, UPPER] = np.where(regression | (targets > 0), limit, 0)
     records[:, LOWER] = np.where(regression | (targets < 0), -limit, 0)
     if not kinked:
@@ -81,10 +99,11 @@ def descend_dual(
     unit = 0.5
     if regression:
         unit = math.sqrt(np.cov(targets, aweights=costs, ddof=0)) or np.abs(targets).max()
-    sweep = partial(sweep_rows, X, records, loss.threshold * regression, bias, theta)
-    rows = np.flatnonzero((costs > 0) & (norms > 0))
+    sweep = partial(sweep_rows, X, records, loss.threshold * regression, bias * share**0.5, theta)
+    rows, cost = np.flatnonzero((costs > 0) & (records[:, NORM] > 0)), 2 * pass_cost(X)
     stopping = stopping._replace(tol=stopping.tol * unit)
-    return Solution(theta[:, None], *_sweep_until(sweep, rows, 2 * pass_cost(X), stopping, seed))
+    ending = _sweep_until(sweep, rows, cost, stopping, seed, correct_intercept)
+    return Solution(theta[:, None], *ending)
 
 
 def crammer_singer(
@@ -96,8 +115,8 @@ def crammer_singer(
     stopping: Stopping,
     seed: int,
 ) -> Solution:
-    """Minimise ``|theta|² / 2`` plus each row's cost times its worst hinge against another class."""
-    norms, theta = row_norms(X, bias), np.zeros((n_classes, X.shape[1] + 1))
+    """Minimise ``|theta|² / 2`` plus each row's cost times its worst hinge with another class."""
+    norms, theta = frozen(row_norms(X) + bias * bias), np.zeros((n_classes, X.shape[1] + 1))
     duals, scratch = np.zeros((len(codes), n_classes)), np.empty(n_classes)
     sweep = partial(sweep_classes, X, codes, frozen(costs), norms, bias, duals, theta, scratch)
     rows, cost = np.flatnonzero((costs > 0) & (norms > 0)), 2 * n_classes * pass_cost(X)

@@ -9,9 +9,7 @@ import math
 import numpy as np
 
 from fastml._engines.curvature import Inverse, Ridge, centred_inverse
-from fastml._engines.design import times, transpose_times
-from fastml._engines.matrix import frozen
-from fastml._engines.moments import cross_moments
+from fastml._engines.design import times, transpose_times, weighted_scatter
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import HINGE, Loss
 from fastml._kernels.rows import Array, Matrix
@@ -70,7 +68,7 @@ class _Iterate:
         """Take one step from this complementarity gap, and return its length."""
         ratios = self.slacks / self.duals
         softness = 1 / (ratios[0] + ratios[1])
-        moments = cross_moments(self._X, frozen(softness.sum(axis=0) * self._costs))
+        moments = weighted_scatter(self._X, softness.sum(axis=0) * self._costs)
         system = centred_inverse(moments, self._ridge), ratios, softness
         _, _, duals, slacks = self._direction(*system, np.zeros(ratios.shape))
         length, crossed = min(1, self._reach(duals, slacks)), duals * slacks

@@ -28,6 +28,7 @@ from fastml._runtime.progress import Progress
 
 _LARGEST_GRAM = 4096  # columns, 128 MiB
 _FEWEST_ADMITTED = 100
+_NEARLY = 0.9  # the share of the L1 penalty at which a slope makes its column worth holding
 
 
 class Outcome(NamedTuple):
@@ -133,12 +134,11 @@ class _WorkingSetProblem:
         if steepness.max() <= penalty.l1:
             return False
         unused = self.coef[self._members] == 0
-        # Columns a little short of moving are likely to do so once the others have.
-        wanted = np.flatnonzero(steepness > 0.9 * penalty.l1)
+        wanted = np.flatnonzero(steepness > _NEARLY * penalty.l1)
         room = max(_FEWEST_ADMITTED, len(unused) - int(unused.sum()))
         if len(wanted) > room and penalty.l1 > 0:
             wanted = np.sort(wanted[np.argpartition(-steepness[wanted], room)[:room]])
-        stale = np.flatnonzero(unused & (inside < 0.9 * penalty.l1))
+        stale = np.flatnonzero(unused & (inside < _NEARLY * penalty.l1))
         self._admit(wanted, stale[np.argsort(inside[stale], kind="stable")[: len(wanted)]])
         return True
 

@@ -7,12 +7,12 @@ import numpy as np
 from fastml._engines.convex import SmoothProblem
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import blocks_pay, factor_cost, products_cost
-from fastml._engines.design import pass_cost
+from fastml._engines.design import by_frequency, pass_cost
 from fastml._engines.dual_descent import descend_dual, row_norms
 from fastml._engines.interior_point import interior_point
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import HINGE, INSENSITIVE, SQUARED, Loss
-from fastml._kernels.rows import Array, Matrix
+from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import run_tasks
 from fastml._runtime.progress import Progress
 
@@ -38,12 +38,12 @@ def _dual_passes(X: Matrix, loss: Loss, max_iter: int) -> int:
     (n_rows, width), one_pass = X.shape, 2 * X.shape[0] * pass_cost(X)
     if loss.kind not in (HINGE, INSENSITIVE):
         narrow = width < max(n_rows, 200) and blocks_pay(X, 1, one_pass)
-        return 0 if narrow else min(max_iter, _MOST_DUAL_PASSES)
+        return 0 if narrow else min(max_iter // 2, _MOST_DUAL_PASSES)
     step_cost = factor_cost(width) + n_rows * products_cost(X)
     if step_cost <= 6 * one_pass + 2e6:
         return 0
     patience = _MOST_DUAL_PASSES + int(5 * step_cost / one_pass)
-    return max_iter if width > _WIDEST_INTERIOR else min(max_iter, patience)
+    return max_iter if width > _WIDEST_INTERIOR else min(max_iter // 2, patience)
 
 
 def fit_linear_svm(
@@ -56,16 +56,19 @@ def fit_linear_svm(
     the coefficient of a constant column of height `bias`; 0 means no intercept.
     """
     passes = 0 if l1 else _dual_passes(X, loss, stopping.max_iter)
-    norms = row_norms(X, bias) if passes else np.empty(0)
+    norms = row_norms(X) if passes else np.empty(0)
+    renumbered, numbers = X, np.arange(X.shape[1])
+    if passes and isinstance(X, Csr) and n_outputs > 1:
+        renumbered, numbers = by_frequency(X)
 
     def solve(targets: Array, costs: Array) -> Solution:
         if not costs.any():
             return Solution(np.zeros((X.shape[1] + 1, 1)), 0, True)
         if passes:
             brief = stopping._replace(max_iter=passes)
-            found = descend_dual(X, norms, loss, targets, costs, bias, brief, seed)
+            found = descend_dual(renumbered, norms, loss, targets, costs, bias, brief, seed)
             if found.converged or brief == stopping:
-                return found
+                return found._replace(theta=found.theta[np.append(numbers, -1)])
         return _primal(X, loss, targets, costs, bias, l1, stopping)
 
     def solve_output(k: int) -> Solution:

@@ -13,7 +13,7 @@ from fastml._kernels.coordinate_descent import Gram
 from fastml._kernels.rows import Array, Csr
 from fastml._runtime.progress import Progress
 
-_FEWEST_ADMITTED = 100
+_FEWEST_ADMITTED = 300
 _LARGEST_GRAM = 1500
 
 
@@ -84,7 +84,7 @@ def minimise(
                 theta.flat[members],
             )  # fmt: skip
             # The model is worth solving only about as well as the last one predicted.
-            wanted_gain = min(gain, value) * min(1e-2, max(gain / value, tol))
+            wanted_gain = min(gain, value) * min(0.1, max(gain / value, tol))
             descent.run(penalty, Accuracy(absolute_move=wanted_gain / len(members)), sweeps)
             step = np.zeros(fit.shape)
             step.flat[members] = descent.coef - theta.flat[members]

@@ -68,15 +68,12 @@ class _Memory:
         self._depth = min(30, max(3, _MEMORY_VALUES // size))
         self._pairs = np.empty((self._depth, 2, size))
         self._sy, self._yz = np.zeros((2, self._depth, self._depth))
-        self.clear()
-
-    def clear(self) -> None:
         self._count, self._products = 0, np.empty((0, 2))
 
     def downhill(self, gradient: Array, plain: Array, last: tuple[Array, ...] | None) -> Array:
         """The step, from `plain` = M @ gradient and the last step, gradient and `plain`."""
         if last is None:
-            self.clear()
+            self._count, self._products = 0, self._products[:0]
             return -plain
         slot, held = self._count % self._depth, min(self._count + 1, self._depth)
         pairs, before = self._pairs[:held].reshape(2 * held, -1), np.zeros((held, 2))
@@ -146,11 +143,17 @@ def minimise(
     floor, rounding = tol * value, 8 * float(np.finfo(fit.dtype).eps)
     inverse, built, last = curvature.inverse(0), 0, None
     last_gain, length, stalls = math.inf, 0.0, 0
+
+    def predict() -> tuple[Array, Array, float]:
+        plain = inverse(gradient)
+        step = memory.downhill(gradient, plain, last)
+        return plain, step, -float(np.vdot(gradient, step))
+
     with Progress("quasi-Newton", stopping.max_iter) as progress:
         for iteration in range(stopping.max_iter + 1):
-            plain = inverse(gradient)
-            step = memory.downhill(gradient, plain, last)
-            gain = -float(np.vdot(gradient, step))
+            if iteration > 0 and curvature.is_cheap:
+                inverse, built, last = curvature.inverse(iteration), iteration, None
+            plain, step, gain = predict()
             fast = length == 1 and gain <= _FAST * last_gain
             if gain <= tol * max(value, floor) and iteration > 0:
                 free = gradient if ridge.intercept < math.inf else _without_last_row(gradient)
@@ -159,15 +162,9 @@ def minimise(
                     return Solution(theta + step if fast else theta, iteration, True)
             if iteration == stopping.max_iter:
                 break
-            wait = curvature.passes / 2 if curvature.tends_to_exact else max(built, 3)
-            cheap = curvature.tends_to_exact and curvature.passes <= 2 and not fit.n_rows > 4000
-            if iteration > built and (
-                cheap or (not fast and iteration - built >= wait) or gain <= 0
-            ):
-                inverse, built = curvature.inverse(iteration), iteration
-                plain = inverse(gradient)
-                step = memory.downhill(gradient, plain, None)
-                gain = -float(np.vdot(gradient, step))
+            if not fast and iteration - built >= curvature.lifetime(built):
+                inverse, built, last = curvature.inverse(iteration), iteration, None
+                plain, step, gain = predict()
             found = backtrack(evaluate, theta, value, step, gain, rounding * value)
             if found is None or stalls >= 6:
                 return Solution(theta, iteration + 1, gain <= 1e-6 * max(value, floor))

@@ -57,3 +57,15 @@ def softmax_losses(
             store(probabilities, k * probabilities.shape[1] + first + i, own)
             store(scores, k * count + i, weight * slope)
     return total(sums)
+
+
+@kernel
+def draw_evenly(masses: Array, share: float, rows: Array) -> int:
+    """Draw a row each time the masses, none counted above `share`, add up to that much more."""
+    count, held = 0, share / 2
+    for i in range(len(masses)):
+        held += min(peek(masses, i), share)
+        if held > share and count < len(rows):
+            poke(rows, count, i)
+            count, held = count + 1, held - share
+    return count

@@ -9,7 +9,8 @@ import numpy as np
 from fastml._kernels.design import add_row
 from fastml._kernels.linear import row_dot
 from fastml._kernels.rows import Array, Matrix, row_span, values
-from fastml._runtime.jit import inline, kernel
+from fastml._kernels.sgd_rows import fetch_row
+from fastml._runtime.jit import kernel
 from fastml._runtime.simd import peek, prefetch
 
 # The fields of a row's record, which fills one cache line.
@@ -26,36 +27,21 @@ def squared_norms(X: Matrix, out: Array, start: int, stop: int) -> None:
         out[i] = result
 
 
-@inline
-def _shuffle(order: Array, count: int, seed: Array) -> None:
-    state = seed[0]
-    for i in range(count - 1, 0, -1):
-        state = state * 6364136223846793005 + 1442695040888963407
-        j = ((state >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
-        order[i], order[j] = order[j], order[i]
-    seed[0] = state
-
-
 @kernel
 def sweep_rows(
-    X: Matrix, records: Array, epsilon: float, bias: float, theta: Array, order: Array, count: int,
-    shrink_beyond: float, seed: Array, start: int, stop: int, kept: int,
+    X: Matrix, records: Array, epsilon: float, bias: float, theta: Array, order: Array,
+    shrink_beyond: float, start: int, stop: int, kept: int,
 ) -> tuple[int, float]:  # fmt: skip
     """Improve ``|theta|² / 2 + sum(ridge * a² / 2 + epsilon * |a| - target * a)`` row by row.
 
-    Visits ``order[start:stop]``, after shuffling the first `count` if `start` is 0. Rows that are
-    not held at a bound by more than `shrink_beyond` gather in ``order[:kept]``. Returns `kept` and
-    the largest violation of optimality.
+    Visits ``order[start:stop]``. Rows that are not held at a bound by more than `shrink_beyond`
+    gather in ``order[:kept]``. Returns `kept` and the largest violation of optimality.
     """
-    if start == 0:
-        _shuffle(order, count, seed)
     width, worst = X.shape[1], 0.0
     for position in range(start, stop):
         i, later = peek(order, position), peek(order, min(position + 2, stop - 1))
-        first, end = row_span(X, later)
         prefetch(records, later * RECORD)
-        for at in range(first, min(end, first + 64), 8):
-            prefetch(values(X), at)
+        fetch_row(X, later, peek(order, min(position + 6, stop - 1)))
         old, lower, upper = records[i, DUAL], records[i, LOWER], records[i, UPPER]
         slope = row_dot(X, i, theta, 0) + theta[width] + records[i, RIDGE] * old
         slope -= records[i, TARGET]
@@ -79,12 +65,9 @@ def sweep_rows(
 @kernel
 def sweep_classes(
     X: Matrix, codes: Array, costs: Array, norms: Array, bias: float, duals: Array, theta: Array,
-    scratch: Array, order: Array, count: int, shrink_beyond: float, seed: Array, start: int,
-    stop: int, kept: int,
+    scratch: Array, order: Array, shrink_beyond: float, start: int, stop: int, kept: int,
 ) -> tuple[int, float]:  # fmt: skip
     """`sweep_rows` for a row's duals of all classes, which sum to 0; only its own is positive."""
-    if start == 0:
-        _shuffle(order, count, seed)
     (n_classes, length), worst = theta.shape, 0.0
     for position in range(start, stop):
         i = peek(order, position)
