@@ -1,0 +1,120 @@
+"""Encoding X once for any number of trees: each column becomes ranks of 8, 16 or 32 bits."""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._engines.matrix import frozen, row_major, to_scipy
+from fastml._ext import tree_ranks
+from fastml._ext.tree_growth import Columns
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.pool import checkpoint, map_blocks
+
+_COLUMNS_AT_ONCE = 8  # a cache line of a row
+_LISTED_SHARE = 1 / 8  # so that a list of rows and ranks is no larger than the 8-bit column
+_WORTH_A_LIST = 1000  # rows
+
+
+class EncodedColumns(NamedTuple):
+    columns: Columns
+    n_rows: int
+    n_features: int
+    subset_bytes: int  # of a set of category codes
+
+
+def _rank_by_sorting(bits: Array, ranks: Array) -> int:
+    tags = np.empty_like(bits)
+    tree_ranks.tag_rows(bits, tags)
+    tags.sort()
+    levels = tree_ranks.rank_sorted(bits, tags, ranks)
+    return levels or tree_ranks.rank_sorted(bits, bits.argsort().astype(np.uint64), ranks)
+
+
+class _Shelf:
+    """One allocation for all columns, which gets huge pages. What is not taken is never touched."""
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        self._space = np.empty(n_columns * (4 * n_rows + 8), np.uint8)
+        self._used, self._lock = 0, threading.Lock()
+
+    def keep(self, ranks: Array, dtype: type) -> Array:
+        size = len(ranks) * np.dtype(dtype).itemsize
+        with self._lock:
+            start, self._used = self._used, self._used + (size + 7) // 8 * 8
+        kept: Array = self._space[start : start + size].view(dtype)
+        kept[:] = ranks
+        return kept
+
+
+def _list_unusual(columns: Columns, j: int, ranks: Array) -> None:
+    """List the rows of a column that is mostly one value, as a one-hot column is."""
+    glimpse = ranks[:: len(ranks) // 63]
+    usual = int(np.sort(glimpse)[len(glimpse) // 2])
+    unusual = ranks != usual
+    if np.count_nonzero(unusual) <= _LISTED_SHARE * len(ranks):
+        rows = np.flatnonzero(unusual)
+        columns.set_list(j, usual, rows.astype(np.int32), ranks[rows].astype(np.int32))
+
+
+def _rank_dense(columns: Columns, X: Array, categorical: Array, only_categorical: bool) -> None:
+    n_rows, n_features = X.shape
+    shelf = _Shelf(n_rows, np.count_nonzero(categorical) if only_categorical else n_features)
+    nan_bits = np.empty((1, 1), np.uint64)
+    tree_ranks.read_columns(np.full((1, 1), np.nan), 0, nan_bits)
+
+    def rank_block(start: int, stop: int) -> None:
+        block = np.empty((min(_COLUMNS_AT_ONCE, stop - start), n_rows), np.uint64)
+        narrow, wide = np.empty(n_rows, np.uint8), np.empty(n_rows, np.int32)
+        for first in range(start, stop, len(block)):
+            if only_categorical and not categorical[first : first + len(block)].any():
+                continue
+            tree_ranks.read_columns(X, first, block[: stop - first])
+            gaps = (block[: stop - first].max(axis=1) == nan_bits[0]).tolist()
+            for j, bits, has_missing in zip(range(first, stop), block, gaps, strict=False):
+                checkpoint()
+                if only_categorical and not categorical[j]:
+                    continue
+                if levels := tree_ranks.rank_few(bits, narrow):
+                    ranks = shelf.keep(narrow, np.uint8)
+                else:
+                    levels = _rank_by_sorting(bits, wide)
+                    ranks = shelf.keep(wide, np.uint16 if levels <= 2**16 else np.int32)
+                columns.set_ranks(j, ranks, levels, has_missing, bool(categorical[j]))
+                if n_rows >= _WORTH_A_LIST and not (has_missing or categorical[j]):
+                    _list_unusual(columns, j, ranks)
+
+    map_blocks(rank_block, n_features, 10 * n_rows)
+
+
+def _rank_sparse(columns: Columns, X: Csr) -> None:
+    if len(X.data) >= 2**31 - 1:
+        raise ValueError(f"X stores {len(X.data)} values; the limit for trees is {2**31 - 2}.")
+    by_column = to_scipy(X).tocsc()
+    by_column.eliminate_zeros()
+    with_zero = np.append(by_column.data, X.dtype.type(0))
+    bits, ranks = np.empty((1, len(with_zero)), np.uint64), np.empty(len(with_zero), np.int32)
+    tree_ranks.read_columns(with_zero[:, None], 0, bits)
+    levels = _rank_by_sorting(bits[0], ranks)
+    rows, starts = frozen(by_column.indices, np.int32), frozen(by_column.indptr, np.int64)
+    columns.set_sparse(with_zero, rows, starts, ranks, int(ranks[-1]), levels)
+
+
+def encode_columns(X: Matrix, n_categories: Array | None, random: bool) -> EncodedColumns:
+    """Encode a checked matrix, row-major or column-major, which must outlive the result unchanged.
+
+    `n_categories` is positive for each column of category codes. `random` thresholds are drawn
+    between values, so they get a column-major copy in place of ranks.
+    """
+    n_rows, n_features = X.shape
+    columns = Columns(n_rows, n_features)
+    if n_categories is None:
+        n_categories = np.zeros(n_features, int)
+    if isinstance(X, Csr):
+        _rank_sparse(columns, X)
+    else:
+        X = row_major(X.T, X.dtype).T if random else X
+        columns.set_dense(X)
+        if not random or n_categories.any():
+            _rank_dense(columns, X, n_categories > 0, random)
+    return EncodedColumns(columns, n_rows, n_features, (int(n_categories.max()) + 7) // 8)

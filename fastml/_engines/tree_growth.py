@@ -1,0 +1,209 @@
+"""Growing exact trees on encoded columns: threads over features near the root, over subtrees below.
+
+The best split of a node depends on that node alone, so the tree is the same however work is shared.
+"""
+
+import heapq
+import math
+import threading
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._engines.matrix import frozen
+from fastml._engines.tree import Tree
+from fastml._engines.tree_columns import EncodedColumns
+from fastml._engines.tree_pruning import prune
+from fastml._ext.tree_growth import Growth, Leaf, Searcher
+from fastml._kernels.rows import Array
+from fastml._runtime.config import thread_count
+from fastml._runtime.pool import checkpoint, row_blocks, run_tasks
+from fastml._runtime.progress import Progress
+
+CRITERIA = ("gini", "entropy", "gain_ratio", "squared_error", "poisson", "absolute_error")
+_UNLIMITED = 2**31 - 1
+_LONGEST_CALL = 100_000_000  # nanoseconds, roughly; Ctrl-C waits for a call to end
+_SUBTREES_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to grow a tree, with all counts resolved to whole numbers."""
+
+    criterion: str
+    max_features: int
+    random: bool = False
+    multiway: bool = False
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic: Array | None = None  # int8, for each feature
+
+
+class _Split(NamedTuple):
+    record: int
+    gain: float
+    leaves: list[Leaf]
+
+
+def _extreme_exponent(magnitude: float) -> int:
+    """The power of two to take out of numbers whose products could overflow or underflow."""
+    exponent = math.frexp(magnitude)[1]
+    return exponent if abs(exponent) > 50 else 0
+
+
+class Grower:
+    """Grows trees one after another, reusing its memory.
+
+    `y` is (rows, outputs): int32 class codes below `n_classes`, or float64 targets with
+    `n_classes` all 1. A `shared` grower spreads each tree over the pool.
+    """
+
+    def __init__(
+        self, encoded: EncodedColumns, y: Array, n_classes: Array, plan: Plan, shared: bool = True
+    ) -> None:
+        self._encoded, self._n_classes, self._plan = encoded, n_classes, plan
+        self._threads = thread_count() if shared else 1
+        self._y_exponent = _extreme_exponent(max(y.max(), -y.min())) if y.dtype.kind == "f" else 0
+        self._loss_exponent = self._y_exponent * (2 if plan.criterion == "squared_error" else 1)
+        self._growth = Growth(
+            encoded.columns, frozen(np.ldexp(y, -self._y_exponent) if self._y_exponent else y),
+            max(n_classes), CRITERIA.index(plan.criterion), plan.monotonic, plan.random,
+            plan.multiway,
+        )  # fmt: skip
+        self._idle: list[Searcher] = []
+        self._cell_cost = y.shape[1] * (100 if plan.criterion == "absolute_error" else 3)
+
+    def _searcher(self) -> Searcher:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Searcher(self._growth)
+
+    def _cost(self, leaf: Leaf) -> int:
+        return leaf.size * self._plan.max_features * self._cell_cost
+
+    def _search_in_parts(self, prepared: Searcher, n_parts: int) -> Searcher | None:
+        """The searcher that holds the best cut, or None if no feature drawn varies."""
+        best: list[tuple[tuple[int, int], Searcher]] = []
+        lock = threading.Lock()
+
+        def search(part: int) -> bool:
+            searcher = self._searcher()
+            varied, key = searcher.search_part(prepared, part, n_parts)
+            with lock:
+                best.append((key, searcher))
+                best.sort(key=lambda entry: entry[0])
+                self._idle.extend(loser for _, loser in best[:-1])
+                del best[:-1]
+            return varied
+
+        if any(run_tasks(search, range(n_parts))):
+            return best[0][1]
+        self._idle.append(best[0][1])
+        return None
+
+    def _split(self, leaf: Leaf) -> _Split:
+        """Split one leaf, which stays a leaf of the tree until it is attached."""
+        checkpoint()
+        prepared, split = self._searcher(), _Split(0, 0.0, [])
+        if prepared.prepare(leaf):
+            features = self._plan.max_features
+            worth = len(row_blocks(features, leaf.size * self._cell_cost))
+            n_parts = min(max(self._threads, self._cost(leaf) // _LONGEST_CALL), worth)
+            winner = self._search_in_parts(prepared, n_parts) if n_parts > 1 else None
+            if winner is None:
+                prepared.search_part(prepared, 0, 1)
+            split = _Split(*(winner or prepared).split())
+            self._idle.extend([winner] if winner else [])
+        self._idle.append(prepared)
+        return split
+
+    def _grow_subtree(self, leaf: Leaf, progress: Progress) -> None:
+        searcher = self._searcher()
+        searcher.push(leaf)
+        while searcher.grow(_LONGEST_CALL // (3 * self._cell_cost)):
+            progress.advance(0)
+        self._idle.append(searcher)
+        progress.advance(leaf.size)
+
+    def _grow_depth_first(self, root: Leaf, attacher: Searcher) -> None:
+        shared = self._threads > 1 and len(row_blocks(1 << 20, self._cost(root) / (1 << 20))) > 1
+        share = self._cost(root) // (_SUBTREES_PER_THREAD * self._threads)
+        largest = min(share, _LONGEST_CALL) if shared else _LONGEST_CALL
+        pending, subtrees = [root], []
+        with Progress("Growing a tree", root.size, "row") as progress:
+            while pending:
+                leaf = pending.pop()
+                if self._cost(leaf) <= largest:
+                    subtrees.append(leaf)
+                    continue
+                split = self._split(leaf)
+                attacher.attach(leaf, split.record)
+                pending += split.leaves
+                progress.advance(0 if split.leaves else leaf.size)
+            subtrees.sort(key=lambda leaf: -leaf.size)
+            run_tasks(lambda leaf: self._grow_subtree(leaf, progress), subtrees)
+
+    def _grow_best_first(self, root: Leaf, attacher: Searcher, most_leaves: int) -> None:
+        frontier: list[tuple[float, int, Leaf, _Split]] = []
+        fresh, n_leaves, order = [root], 1, count()
+        with Progress("Growing a tree", most_leaves, "leaf") as progress:
+            while n_leaves < most_leaves:
+                for leaf in fresh:
+                    if (split := self._split(leaf)).record:
+                        heapq.heappush(frontier, (-split.gain, next(order), leaf, split))
+                if not frontier:
+                    break
+                _, _, leaf, split = heapq.heappop(frontier)
+                fresh = split.leaves if n_leaves + len(split.leaves) - 1 <= most_leaves else []
+                if fresh:
+                    attacher.attach(leaf, split.record)
+                    n_leaves += len(fresh) - 1
+                    progress.advance(len(fresh) - 1)
+
+    def _unscale(self, arrays: dict[str, Any], weight_exponent: int) -> None:
+        exponents = {
+            "leaf_weight": weight_exponent,
+            "impurity": self._loss_exponent,
+            "leaf_value": self._y_exponent,
+            "split_value": self._y_exponent,
+        }
+        for name, exponent in exponents.items():
+            if exponent and arrays[name] is not None:
+                with np.errstate(over="ignore"):
+                    arrays[name] = np.ldexp(arrays[name], exponent)
+
+    def grow(self, weights: Array, seed: int, repeats: bool = False) -> Tree:
+        """A tree on the rows of positive float64 weight, of which there must be one.
+
+        With `repeats`, weights are counts that sum to no more than the number of rows, and each
+        repeat counts towards the limits on samples.
+        """
+        plan = self._plan
+        _, total = self._growth.plant(weights, repeats)
+        if exponent := _extreme_exponent(total if total < math.inf else weights.max()):
+            _, total = self._growth.plant(np.ldexp(weights, -exponent), repeats)
+        with np.errstate(over="ignore"):
+            min_gain = np.ldexp(plan.min_impurity_decrease * total, -self._loss_exponent)
+        root = self._growth.start(
+            seed, plan.max_features, min(plan.max_depth or _UNLIMITED, _UNLIMITED),
+            min(max(plan.min_samples_split, 2 * plan.min_samples_leaf), _UNLIMITED),
+            min(plan.min_samples_leaf, _UNLIMITED), plan.min_weight_fraction_leaf * total, min_gain,
+        )  # fmt: skip
+        searcher = self._searcher()
+        self._idle.append(searcher)  # attaching uses none of its memory
+        if plan.max_leaf_nodes is None:
+            self._grow_depth_first(root, searcher)
+        else:
+            self._grow_best_first(root, searcher, plan.max_leaf_nodes)
+        arrays = searcher.export(self._encoded.subset_bytes)
+        self._unscale(arrays, exponent)
+        tree = Tree(self._encoded.n_features, self._n_classes, **arrays)
+        return prune(tree, plan.ccp_alpha) if plan.ccp_alpha else tree

@@ -1,0 +1,122 @@
+"""Prediction for models that average trees: a forest, or a single tree."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+
+from fastml._api.base import Estimator
+from fastml._api.categories import check_table
+from fastml._api.inputs import require_finite
+from fastml._engines.tree import Tree
+from fastml._engines.tree_predictor import Predictor, leaf_finder
+from fastml._kernels.rows import Array, Csr, Matrix
+from fastml.tree._training import Training
+
+
+def read_rows(model: Estimator, X: Any) -> Matrix:
+    """Checked rows for a predictor, which itself notices infinity in dense ones: see `walk`."""
+    X = check_table(model, X, reset=False, finite=False)
+    if isinstance(X, Csr):
+        require_finite(X)
+    return X
+
+
+def walk(predictor: Predictor, X: Matrix) -> Array:
+    sums, odd = predictor.sums(X)
+    if odd:
+        require_finite(X, allow_nan=True)
+    return sums
+
+
+def checked_trees(trees: tuple[Any, ...]) -> tuple[Tree, ...]:
+    if not trees or not all(isinstance(tree, Tree) for tree in trees):
+        raise TypeError("The model needs at least one tree_, and each must be a fastml tree.")
+    return trees
+
+
+class TreeModel(MultiOutputMixin, Estimator):
+    n_features_in_: int
+    n_outputs_: int
+
+    def _trees(self) -> tuple[Tree, ...]:
+        raise NotImplementedError
+
+    def _keep_outputs(self, data: Training) -> None:
+        self.n_outputs_ = data.y.shape[1]
+
+    def _predictor(self) -> Predictor:
+        trees = self._trees()
+        return self._derived("values", trees, lambda: Predictor(checked_trees(trees)))
+
+    def _mean_values(self, X: Any) -> Array:
+        """Of shape (rows, outputs × most classes)."""
+        with self._threads():
+            X, predictor = read_rows(self, X), self._predictor()
+            sums = walk(predictor, X)
+        sums /= predictor.n_trees
+        return sums
+
+    def _leaves(self, X: Any) -> Array:
+        with self._threads():
+            X, trees = read_rows(self, X), self._trees()
+            finder = self._derived("leaves", trees, lambda: leaf_finder(checked_trees(trees)))
+            return walk(finder, X).astype(np.intp)
+
+    def _paths(self, X: Any) -> list[Any]:
+        matrix = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
+        paths = []
+        for leaves, tree in zip(self._leaves(X).T, self._trees(), strict=True):
+            nodes, starts = tree.paths(leaves)
+            ones = np.ones(len(nodes), np.intp)
+            paths.append(matrix((ones, nodes, starts), (len(leaves), tree.node_count)))
+        return paths
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+class TreeClassifier(ClassifierMixin, TreeModel):
+    classes_: Any
+    n_classes_: Any
+
+    def _keep_outputs(self, data: Training) -> None:
+        super()._keep_outputs(data)
+        classes = data.classes or []
+        self.classes_ = classes[0] if self.n_outputs_ == 1 else classes
+        self.n_classes_ = len(classes[0]) if self.n_outputs_ == 1 else data.n_classes
+
+    def _shares(self, X: Any) -> Any:
+        shares = self._mean_values(X)
+        if self.n_outputs_ == 1:
+            return shares
+        shares = shares.reshape(len(shares), self.n_outputs_, -1)
+        return [shares[:, output, :count] for output, count in enumerate(self.n_classes_)]
+
+    def _labels(self, X: Any) -> Array:
+        shares = self._shares(X)
+        if self.n_outputs_ == 1:
+            return np.asarray(self.classes_).take(shares.argmax(axis=1))
+        pairs = zip(self.classes_, shares, strict=True)
+        return np.column_stack([classes.take(own.argmax(axis=1)) for classes, own in pairs])
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        shares = self._shares(X)
+        with np.errstate(divide="ignore"):
+            return np.log(shares) if self.n_outputs_ == 1 else [np.log(own) for own in shares]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class TreeRegressor(RegressorMixin, TreeModel):
+    def _targets(self, X: Any) -> Array:
+        means = self._mean_values(X)
+        return means.ravel() if self.n_outputs_ == 1 else means

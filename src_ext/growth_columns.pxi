@@ -1,0 +1,155 @@
+# Reading a node's rows from encoded columns.
+
+ctypedef fused rank_t:
+    uint8_t
+    uint16_t
+    int
+
+
+cdef inline void find_range(Span* span) noexcept nogil:
+    cdef const int* keys = span.keys
+    cdef int low = INT_MAX, high = -1
+    cdef Py_ssize_t i
+    for i in range(span.n):
+        low, high = min(low, keys[i]), max(high, keys[i])
+    span.low, span.high = low, high
+
+
+cdef inline void copy_ranks(const rank_t* ranks, const Node* node, Span* span) noexcept nogil:
+    cdef const Sample* samples = node.samples
+    cdef int* keys = span.keys
+    cdef Py_ssize_t i, n = node.n
+    cdef int a, b
+    for i in range(0, n - 1, 2):
+        a, b = ranks[samples[i].row], ranks[samples[i + 1].row]
+        keys[i], keys[i + 1] = a, b
+    keys[n - 1] = ranks[samples[n - 1].row]
+
+
+cdef inline int find_listed(const Column* column, int row) noexcept nogil:
+    """The row's place in the column's list, or -1."""
+    cdef int first = 0, size = column.n_listed, half
+    if size == 0:
+        return -1
+    while size > 1:
+        half = size >> 1
+        first += half * (column.listed_rows[first + half] <= row)
+        size -= half
+    return first if column.listed_rows[first] == row else -1
+
+
+cdef inline double stored_value(const Column* column, Py_ssize_t at) noexcept nogil:
+    cdef const char* cell = column.values + at * column.stride
+    return (<const float*>cell)[0] if column.single else (<const double*>cell)[0]
+
+
+cdef inline double value_at(const Column* column, int row) noexcept nogil:
+    if column.sparse:
+        row = find_listed(column, row)
+    return stored_value(column, row) if row >= 0 else 0
+
+
+cdef int match_listed(Search* search, const Column* column, int* entries, int* index) noexcept nogil:
+    """Find the node's listed rows: their places in the list, and among the node's samples."""
+    cdef const Node* node = search.node
+    cdef const int* position = search.problem.position
+    cdef int i, at, found = 0, start = node.task.start, n = node.n
+    if search.problem.repeats or column.n_listed > 12 * <int64_t>n:
+        for i in range(n):
+            at = find_listed(column, node.samples[i].row)
+            entries[found], index[found] = at, i
+            found += at >= 0
+    else:
+        for at in range(column.n_listed):
+            i = position[column.listed_rows[at]] - start
+            entries[found], index[found] = at, i
+            found += <unsigned int>i < <unsigned int>n
+    return found
+
+
+cdef void gather(Search* search, const Column* column, Span* span) noexcept nogil:
+    """Make the span's keys the ranks of all the node's samples."""
+    cdef const Node* node = search.node
+    cdef int i
+    if column.ranks == NULL:
+        for i in range(node.n):
+            span.keys[i] = column.usual
+        for i in range(match_listed(search, column, search.spare_keys, search.spare_index)):
+            span.keys[search.spare_index[i]] = column.listed_ranks[search.spare_keys[i]]
+    elif column.rank_bytes == 1:
+        copy_ranks(<const uint8_t*>column.ranks, node, span)
+    elif column.rank_bytes == 2:
+        copy_ranks(<const uint16_t*>column.ranks, node, span)
+    else:
+        copy_ranks(<const int*>column.ranks, node, span)
+    span.n, span.index = node.n, search.problem.identity
+
+
+cdef void gather_values(Search* search, const Column* column) noexcept nogil:
+    cdef const Node* node = search.node
+    cdef Column local = column[0]
+    cdef int i
+    if column.sparse:
+        memset(search.values, 0, node.n * sizeof(double))
+        for i in range(match_listed(search, column, search.spare_keys, search.spare_index)):
+            search.values[search.spare_index[i]] = stored_value(column, search.spare_keys[i])
+    else:
+        for i in range(node.n):
+            search.values[i] = stored_value(&local, node.samples[i].row)
+
+
+@cython.final
+cdef class Columns:
+    """Where each column's values and ranks are. It keeps their arrays alive."""
+
+    cdef Column* columns
+    cdef Memory memory
+    cdef list arrays
+    cdef int n_rows, n_features, most_categories
+    cdef bint has_lists
+
+    def __init__(self, int n_rows, int n_features):
+        self.memory, self.arrays = Memory(), []
+        self.n_rows, self.n_features = n_rows, n_features
+        self.columns = <Column*>self.memory.take(n_features, sizeof(Column))
+        memset(self.columns, 0, n_features * sizeof(Column))
+
+    def set_dense(self, X):
+        cdef const char* cells = <const char*>address(X)
+        cdef Py_ssize_t down = X.strides[0], across = X.strides[1], j
+        cdef bint single = X.itemsize == 4
+        self.arrays.append(X)
+        for j in range(self.n_features):
+            self.columns[j].values, self.columns[j].stride = cells + j * across, down
+            self.columns[j].single, self.columns[j].n_listed = single, -1
+
+    def set_sparse(self, data, rows, starts, ranks, int zero_rank, int levels):
+        """CSC arrays without stored zeros, and ranks among all the matrix's values."""
+        cdef const char* values = <const char*>address(data)
+        cdef const int* listed_rows = <const int*>address(rows)
+        cdef const int* listed_ranks = <const int*>address(ranks)
+        cdef const int64_t* start = <const int64_t*>address(starts)
+        cdef Py_ssize_t size = data.itemsize, j
+        self.arrays.append((data, rows, ranks))
+        self.has_lists = True
+        for j in range(self.n_features):
+            self.columns[j] = Column(
+                NULL, 0, levels, -1, False, start[j + 1] - start[j], zero_rank,
+                listed_rows + start[j], listed_ranks + start[j], values + start[j] * size, size,
+                size == 4, True,
+            )
+
+    def set_ranks(self, int j, ranks, int levels, bint has_missing, bint categorical):
+        cdef Column* column = self.columns + j
+        self.arrays.append(ranks)
+        column.ranks, column.rank_bytes = address(ranks), ranks.itemsize
+        column.levels, column.missing = levels, levels - 1 if has_missing else -1
+        column.categorical = categorical
+        if categorical:
+            self.most_categories = max(self.most_categories, levels)
+
+    def set_list(self, int j, int usual, rows, ranks):
+        cdef Column* column = self.columns + j
+        self.arrays.append((rows, ranks))
+        self.has_lists, column.usual, column.n_listed = True, usual, len(rows)
+        column.listed_rows, column.listed_ranks = <int*>address(rows), <int*>address(ranks)

@@ -1,0 +1,207 @@
+# The records of tree growth. A "loss" is an impurity times the weight of its rows, and a "gain" is
+# the loss that a split removes.
+
+cdef enum:
+    SORTED_ROWS = 32  # up to this many rows are sorted; more are binned
+    MOST_BINS = 1024
+    WAITING = 6  # features whose bins may wait to be opened
+    DEEPEST = 18  # each opening takes at least two bits off 31-bit keys
+    EXHAUSTIVE = 8  # up to this many categories, every subset can be tried
+
+cdef enum Criterion:  # in the order of CRITERIA in fastml._engines.tree_growth
+    GINI, ENTROPY, GAIN_RATIO, SQUARED, POISSON, ABSOLUTE
+
+cdef enum Kind:  # the statistics that are added up in one node
+    TWO_CLASSES  # weight and moment: on two classes, Gini is twice the squared error
+    ONE_TARGET  # weight and moment
+    CLASSES  # the weight of each class present
+    OUTPUTS  # see `add_outputs`
+    MEDIANS  # none
+
+cdef enum Missing:
+    UNSEEN, GOES_RIGHT, GOES_LEFT
+
+cdef struct Sample:
+    int row
+    uint16_t label
+    uint16_t slot  # its class among those in the node, or whether its target is above the mean
+    double weight
+
+cdef struct Pair:
+    double weight
+    double moment  # weight times the target's distance from the node's mean
+
+cdef struct Column:
+    const void* ranks  # of every row, or NULL
+    int rank_bytes
+    int levels
+    int missing  # the rank of NaN, or -1
+    bint categorical
+    # Where most rows have the `usual` rank, a list of the others; else n_listed is -1.
+    int n_listed
+    int usual
+    const int* listed_rows
+    const int* listed_ranks
+    const char* values  # of every row or, for sparse input, of the listed ones
+    Py_ssize_t stride
+    bint single
+    bint sparse
+
+cdef struct Split:
+    int left  # the child's index in `splits`, or 0 for a leaf
+    int right
+    int feature
+    int flags
+    int below  # the rows on either side of the threshold, or -1 if that was drawn
+    int above
+    double threshold
+    double impurity
+    double middle  # parts the values of the two sides under a monotonic constraint
+
+cdef struct Problem:  # what the threads that grow one tree share
+    const Column* columns
+    int n_features
+    Criterion criterion
+    int n_outputs
+    int n_classes  # the most in any output; 1 in regression
+    const int* labels
+    const double* targets
+    const int8_t* monotonic
+    int max_features
+    int max_depth
+    int min_split
+    int min_leaf
+    double min_weight
+    double min_gain
+    bint constrained  # whether the cut of highest gain may be refused
+    bint random
+    bint multiway
+    bint repeats  # whether a row may be several samples
+    int planted  # counts trees, to date what searches remember
+    # A node owns one range of these. Samples stay in row order within it.
+    Sample* samples
+    Sample* spare
+    Pair* pairs
+    int* places  # for each output, a target's place in `sorted_targets`
+    Pair* sorted_targets
+    Split* splits  # indexed by the first sample of the right side, so threads never collide
+    int* position  # of each row in `samples`; NULL unless some column has a list
+    int* identity
+
+cdef struct Task:  # a leaf that may yet split
+    int start
+    int stop
+    int depth
+    int n_present  # classes in the parent
+    int* link  # the parent's reference to it
+    uint64_t seed
+    double floor  # monotonic constraints keep its value within these
+    double ceiling
+
+cdef struct Node:  # a task made ready for the search
+    Task task
+    Sample* samples
+    Pair* pairs
+    int n
+    Kind kind
+    int width  # of its statistics
+    double* total
+    double* mean  # of each output; for two classes, the share of the second
+    double weight
+    double loss
+    double extreme[2]  # the lowest and the highest target, less the mean
+    double unit  # gains are compared as whole numbers of this
+    int64_t perfect  # the level of a split that leaves no loss
+
+cdef struct Cut:
+    # Cuts are ordered by these four, so the best one does not depend on the order of the search.
+    int64_t level
+    int draw  # the feature's place in the node's random order
+    int variant
+    int rank  # keys up to this go left
+    int feature
+    Missing missing
+    double gain
+    double threshold
+    double middle
+
+cdef struct Span:  # samples that are neighbours in one feature's order
+    Cut cut  # what all its cuts have in common
+    int* keys
+    int* index  # into the node's samples
+    int n
+    int low
+    int high
+    int shift  # a key's bin is (key - low) >> shift
+    int bins
+    int n_before  # samples of the node that lie to the left of the span
+    double* histogram  # their statistics, then those of each bin
+    Pair* sums  # of all that lies left of each bin
+    int* counts  # likewise; only kept under min_samples_leaf
+    double* reaches  # no cut inside a bin gains more than this
+    double reach  # the highest of them
+
+cdef struct Constant:  # the last range of samples in which a feature did not vary
+    int planted
+    int start
+    int stop
+
+cdef struct Group:  # the samples of one category in a node
+    int rank
+    int start
+    int n
+    double weight
+    double loss
+
+cdef struct Search:  # one thread's state
+    Problem* problem
+    Node* node
+    Cut best
+    double bar  # a lower gain cannot be the best
+    bint varied  # whether any feature drawn so far varies in the node
+    Span waiting[WAITING]
+    Span nested[DEEPEST]
+    int most_bins
+    double* gains
+    int* cut_ranks
+    Pair* side_values  # (left, right) for each cut, where sums do not give them
+    int* features
+    int* swaps
+    Constant* constants
+    int* own_keys  # for the first nested span
+    int* spare_keys
+    int* spare_index
+    int* opened_index
+    int* listed_index
+    double* values
+    double* value  # of one node
+    Pair* fenwick
+    Sample* grouped
+    Group* groups
+    int* group_of  # by rank; -1 between uses
+    double* group_values
+    Pair* group_order
+    uint8_t* goes_right  # by rank, for the best categorical cut
+    Task* stack
+    int n_tasks
+
+
+@cython.final
+cdef class Memory:
+    """Blocks that live as long as this object. Pages never touched cost nothing."""
+
+    cdef void* last
+
+    cdef void* take(self, size_t count, size_t size) except NULL:
+        cdef char* block = <char*>malloc(count * size + 128)
+        if block == NULL:
+            raise MemoryError(f"Tree growth could not allocate {count * size} bytes.")
+        (<void**>block)[0] = self.last
+        self.last = block
+        return <void*>((<size_t>block + 71) & ~<size_t>63)
+
+    def __dealloc__(self):
+        cdef void* block
+        while self.last:
+            block, self.last = self.last, (<void**>self.last)[0]
+            free(block)

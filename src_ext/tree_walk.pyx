@@ -1,0 +1,226 @@
+"""Prediction from trees packed into one array. Many walks advance in turn, so none waits on memory."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdlib cimport calloc, free
+
+from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, real
+
+cdef enum:
+    WALKS = 1024
+
+cdef struct Node:
+    # At a leaf its output, or that output's row in `values`; at a categorical split, its subset.
+    double threshold
+    uint32_t feature
+    # Twice the distance to the left child, plus 1; the right child follows it. 0 at a leaf.
+    uint32_t link
+
+cdef struct Forest:
+    const Node* nodes
+    const uint8_t* flags
+    const int64_t* roots
+    const int* depths
+    const int* columns
+    const double* values
+    const uint8_t* subsets
+    Py_ssize_t width
+    Py_ssize_t subset_bytes
+
+
+def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scratch):
+    """Lay a checked tree out with siblings side by side, and return its depth."""
+    cdef const int* right = <const int*>address(tree.children_right)
+    cdef const int* feature = <const int*>address(tree.feature)
+    cdef const uint8_t* flags = <const uint8_t*>address(tree.flags)
+    cdef const double* thresholds = <const double*>address(tree.split_threshold)
+    cdef const double* outputs = <const double*>address(leaf_outputs)
+    cdef Node* nodes = <Node*>address(nodes_out)
+    cdef uint8_t* packed_flags = <uint8_t*>address(flags_out)
+    cdef Py_ssize_t n = len(tree.feature), i, at, used = 1, n_splits = 0
+    cdef int* place = <int*>address(scratch)
+    cdef int* depth = place + n
+    cdef int deepest = 0
+    with nogil:
+        place[0] = depth[0] = 0
+        for i in range(n):
+            at = place[i]
+            packed_flags[at] = flags[i]
+            if right[i] < 0:
+                nodes[at], deepest = Node(outputs[i - n_splits], 0, 0), max(deepest, depth[i])
+                continue
+            nodes[at] = Node(thresholds[n_splits], feature[i], 2 * (used - at) + 1)
+            if flags[i] & CATEGORICAL:
+                nodes[at].threshold = first_subset
+                first_subset += 1
+            place[i + 1], place[right[i]] = used, used + 1
+            depth[i + 1] = depth[right[i]] = depth[i] + 1
+            used, n_splits = used + 2, n_splits + 1
+    return deepest
+
+
+cdef inline const Node* step(const Forest* forest, const Node* node, const real* row, bint plain) noexcept nogil:
+    """One level down; a leaf stays where it is. `plain` promises no NaN and no categories."""
+    cdef double value = row[node.feature]
+    cdef size_t right = value > node.threshold
+    cdef Py_ssize_t code
+    cdef int flags
+    if not plain:
+        flags = forest.flags[node - forest.nodes]
+        right |= (value != value) & ~flags & MISSING_LEFT
+        if flags & CATEGORICAL:
+            right = not flags & MISSING_LEFT
+            if 0 <= value < 8 * forest.subset_bytes:
+                code = <Py_ssize_t>value
+                right = ~forest.subsets[<Py_ssize_t>node.threshold * forest.subset_bytes + (code >> 3)] >> (code & 7) & 1
+    return node + ((node.link + right) >> 1)
+
+
+cdef inline void descend(
+    const Forest* forest, const Node** at, const real** rows, int n, int depth, bint plain
+) noexcept nogil:
+    """Take n walks to their leaves. Four advance together, and finished ones drop out in rounds."""
+    cdef int active[WALKS + 4]
+    cdef int i, kept, _, a, b, c, d, steps = min(depth, 8)
+    cdef const Node* first
+    cdef const Node* second
+    cdef const Node* third
+    cdef const Node* fourth
+    for i in range(n):
+        active[i] = i
+    while n:
+        active[n] = active[n + 1] = active[n + 2] = active[n - 1]
+        for i in range(0, n, 4):
+            a, b, c, d = active[i], active[i + 1], active[i + 2], active[i + 3]
+            first, second, third, fourth = at[a], at[b], at[c], at[d]
+            for _ in range(steps):
+                first, second = step(forest, first, rows[a], plain), step(forest, second, rows[b], plain)
+                third, fourth = step(forest, third, rows[c], plain), step(forest, fourth, rows[d], plain)
+            at[a], at[b], at[c], at[d] = first, second, third, fourth
+        kept = 0
+        for i in range(n):
+            active[kept] = active[i]
+            kept += at[active[i]].link != 0
+        n, steps = kept, 2
+
+
+cdef void add_block(
+    const Forest* forest, int first, int last, const real** rows, double** outs, int n_rows, bint plain
+) noexcept nogil:
+    """Add the outputs of some trees, in order, for at most WALKS rows. Few rows take many trees at once."""
+    cdef const Node* at[WALKS]
+    cdef const real* walk_rows[WALKS]
+    cdef int together = min(WALKS // n_rows, last - first), tree, stop, i, n, depth
+    cdef const double* value
+    cdef double* out
+    cdef Py_ssize_t k
+    for tree in range(together):
+        for i in range(n_rows):
+            walk_rows[tree * n_rows + i] = rows[i]
+    while first < last:
+        stop, n, depth = min(first + together, last), 0, 0
+        for tree in range(first, stop):
+            depth = max(depth, forest.depths[tree])
+            for i in range(n_rows):
+                at[n + i] = forest.nodes + forest.roots[tree]
+            n += n_rows
+        if plain:
+            descend(forest, at, walk_rows, n, depth, True)
+        else:
+            descend(forest, at, walk_rows, n, depth, False)
+        n = 0
+        for tree in range(first, stop):
+            for i in range(n_rows):
+                out = outs[i] + forest.columns[tree]
+                if forest.width == 1:
+                    out[0] += at[n + i].threshold
+                else:
+                    value = forest.values + <Py_ssize_t>at[n + i].threshold * forest.width
+                    for k in range(forest.width):
+                        out[k] += value[k]
+            n += n_rows
+        first = stop
+
+
+cdef bint add_dense(
+    const Forest* forest, int first, int last, const real* X, Py_ssize_t n_features, const int* chosen,
+    Py_ssize_t start, Py_ssize_t stop, double* out, Py_ssize_t n_out,
+) noexcept nogil:
+    cdef const real* rows[WALKS]
+    cdef double* outs[WALKS]
+    cdef Py_ssize_t row
+    cdef int i, n, odd, any_odd = 0
+    while start < stop:
+        n, odd = min(stop - start, WALKS), 0
+        for i in range(n):
+            row = chosen[start + i] if chosen else start + i
+            rows[i], outs[i] = X + row * n_features, out + row * n_out
+            odd |= has_non_finite(rows[i], n_features)
+        add_block(forest, first, last, rows, outs, n, not odd and forest.subsets == NULL)
+        start, any_odd = start + n, any_odd | odd
+    return any_odd
+
+
+cdef inline bint has_non_finite(const real* row, Py_ssize_t n) noexcept nogil:
+    cdef real a = 0, b = 0, c = 0, d = 0
+    cdef Py_ssize_t j
+    for j in range(0, n - 3, 4):
+        a, b, c, d = a + row[j] * 0, b + row[j + 1] * 0, c + row[j + 2] * 0, d + row[j + 3] * 0
+    for j in range(n & ~3, n):
+        a += row[j] * 0
+    return (a + b) + (c + d) != 0
+
+
+cdef class Walker:
+    """Pointers into the arrays of a `Predictor`."""
+
+    cdef Forest forest
+    cdef object arrays
+
+    def __init__(self, nodes, flags, roots, depths, columns, values, subsets):
+        self.arrays = nodes, flags, roots, depths, columns, values, subsets
+        self.forest = Forest(
+            <Node*>address(nodes), <uint8_t*>address(flags), <int64_t*>address(roots),
+            <int*>address(depths), <int*>address(columns), <double*>address(values),
+            <uint8_t*>address(subsets if len(subsets) else None), values.shape[1], subsets.shape[1],
+        )
+
+    def add_dense(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out):
+        """Add trees first to last into `out`, for a range of X's rows or of the chosen `rows`.
+        Returns whether those hold NaN or infinity."""
+        cdef const void* cells = address(X)
+        cdef const int* chosen = <const int*>address(rows)
+        cdef double* sums = <double*>address(out)
+        cdef Py_ssize_t n_features = X.shape[1], n_out = out.shape[1]
+        cdef bint single = X.itemsize == 4, odd
+        with nogil:
+            if single:
+                odd = add_dense(&self.forest, first, last, <const float*>cells, n_features, chosen, start, stop, sums, n_out)
+            else:
+                odd = add_dense(&self.forest, first, last, <const double*>cells, n_features, chosen, start, stop, sums, n_out)
+        return odd
+
+    def add_sparse(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out):
+        """The same for finite CSR rows, each of which is spread out in its turn."""
+        cdef const void* data = address(X.data)
+        cdef const int* indices = <const int*>address(X.indices)
+        cdef const int64_t* starts = <const int64_t*>address(X.indptr)
+        cdef const int* chosen = <const int*>address(rows)
+        cdef double* sums = <double*>address(out)
+        cdef double* row_sums
+        cdef Py_ssize_t n_out = out.shape[1], i, row, at
+        cdef bint single = X.data.itemsize == 4
+        cdef double* dense = <double*>calloc(X.shape[1], sizeof(double))
+        cdef const double* dense_row = dense
+        if dense == NULL:
+            raise MemoryError
+        with nogil:
+            for i in range(start, stop):
+                row = chosen[i] if chosen else i
+                for at in range(starts[row], starts[row + 1]):
+                    dense[indices[at]] = (<const float*>data)[at] if single else (<const double*>data)[at]
+                row_sums = sums + row * n_out
+                add_block(&self.forest, first, last, &dense_row, &row_sums, 1, self.forest.subsets == NULL)
+                for at in range(starts[row], starts[row + 1]):
+                    dense[indices[at]] = 0
+        free(dense)
+        return False
