@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -141,3 +143,14 @@ def test_callbacks_and_verbose_see_each_iteration(capsys):
     model = LogisticRegression(verbose=1).set_callbacks(monitor).fit(X, y)
     assert capsys.readouterr().out.count("objective") == model.n_iter_[0]
     assert len(monitor.get_logs().data) == model.n_iter_[0] + 1
+
+
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(3, 3), (50, 5), (101, 19)])
+def test_partial_tiles_and_several_panels(n_rows, n_classes, small_blocks):
+    X, y = problem(n_rows, 7, n_classes)
+    peer = linear_model.LogisticRegression(tol=1e-10, solver="newton-cholesky")
+    with warnings.catch_warnings(action="ignore"):
+        want = peer.fit(X, y).predict_proba(X)
+    for dtype in (np.float32, np.float64):
+        got = LogisticRegression(tol=1e-5).fit(X.astype(dtype), y).predict_proba(X)
+        assert_allclose(got, want, atol=1e-3)

@@ -60,6 +60,8 @@ class SmoothProblem:
         else:
             ridge = Ridge(penalty.l2, penalty.l2 * share**2 if self._bias else math.inf)
             found = quasi_newton.minimise(fit, ridge, self._spread, stopping, start, self._unit)
+            if fit.coupled:  # as the minimum does, but for rounding
+                found.theta[:] -= found.theta.mean(axis=1, keepdims=True)
         return found._replace(theta=self._unshifted(found.theta))
 
     def _unshifted(self, theta: Array) -> Array:

@@ -140,7 +140,8 @@ class Curvature:
         draws = self._draws
         self._draws = min(fit.n_rows, draws * (1 if fit.coupled else 2))
         blocks = run_tasks(
-            lambda rows: centred_inverse(fit.covariances(rows, draws), self._ridge), curvatures
+            lambda rows: centred_inverse(fit.covariances(rows, draws), self._ridge),
+            list(curvatures),
         )
         if len(blocks) == 1:
             return blocks[0]

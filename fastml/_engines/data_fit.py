@@ -4,26 +4,32 @@ Parameters `theta` have a row for each feature, a last row of intercepts, and a 
 output. Whatever a solver asks of the rows is a sum, mapped over blocks and merged in order.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from fastml._engines.design import (
+    block_step,
     columns_with_ones,
-    fewest_block_rows,
     pass_cost,
     sparse_product,
     weighted_scatter,
 )
 from fastml._engines.matrix import frozen, row_length, take_rows, to_scipy
 from fastml._engines.moments import Moments, moments
-from fastml._kernels.data_fit import draw_evenly, single_output_pass, softmax_losses
+from fastml._engines.pairwise import panel_width
+from fastml._kernels.data_fit import draw_evenly, single_output_pass, softmax_losses, softmax_pass
 from fastml._kernels.losses import Loss
+from fastml._kernels.pairwise import TILE_ROWS
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import reduce_blocks
+from fastml._runtime.simd import aligned_zeros
 
 _PAD = 8  # float64 lanes of the widest vector
-_RUN_BYTES, _CHUNK_BYTES = 2**14, 2**20
+_RUN_VALUES, _RUN_ROWS = 2048, 48
+_CHUNK_BYTES = 2**20
 
 Evaluation = tuple[float, Array]
 
@@ -56,10 +62,11 @@ class DataFit:
         self.n_rows, self.coupled = X.shape[0], n_outputs > 1
         self._targets, self._weights = _padded(targets), _padded(weights)
         self._single_precision = single_precision
-        by_blas = self.coupled and not isinstance(X, Csr)
-        self.dtype = X.dtype if single_precision and by_blas else np.dtype(np.float64)
+        in_tiles = self.coupled and not isinstance(X, Csr)
+        self.dtype = X.dtype if single_precision and in_tiles else np.dtype(np.float64)
         # At the last point evaluated: each score's curvature, or under softmax its probability.
         self._state = np.empty((n_outputs, len(self._targets)))
+        self._rows = self._targets, self._weights, self._state
         self.row_cost = (1.5 + n_outputs / 6) * pass_cost(X) + 6 * n_outputs
 
     @cached_property
@@ -74,29 +81,34 @@ class DataFit:
             self._single_precision,
         )  # fmt: skip
 
-    def _differentiate(self, scores: Array, first: int) -> float:
-        return softmax_losses(self._targets, self._weights, self._state, scores, first)
-
     def _single_block(self, theta: Array, start: int, stop: int) -> Evaluation:
-        run = _whole_vectors(int(_RUN_BYTES / 8 / (1 + row_length(self.X))) + 1)
-        gradient, arrays = np.zeros(self.shape), (self._targets, self._weights, self._state)
+        run = np.zeros(_whole_vectors(int(_RUN_VALUES / (1 + row_length(self.X))) + 1))
+        gradient = np.zeros(self.shape)
         value = single_output_pass(
-            self.X, theta, self.loss, *arrays, np.zeros(run), gradient, start, stop
+            self.X, theta, self.loss, *self._rows, run, gradient, start, stop
         )
         return value, gradient
 
-    def _softmax_block(self, theta: Array, start: int, stop: int) -> Evaluation:
-        coef, gradient, value = theta[:-1].astype(self.dtype), np.zeros(self.shape), 0.0
-        size = _whole_vectors(max(256, _CHUNK_BYTES // (8 * sum(self.shape))))
-        for first in range(start, stop, size):
-            chunk = self.X[first : min(first + size, stop)].astype(self.dtype, copy=False)
-            scores = np.zeros((self.shape[1], _whole_vectors(len(chunk))))
-            used = scores[:, : len(chunk)]
-            np.add((chunk @ coef).T, theta[-1:].T, out=used)
-            value += self._differentiate(scores, first)
-            gradient[:-1] += (used.astype(self.dtype, copy=False) @ chunk).T
-            gradient[-1] += used.sum(axis=1)
-        return value, gradient
+    def _softmax_blocks(self, theta: Array) -> Callable[[int, int], Evaluation]:
+        X, (length, n_classes), width = self.X, self.shape, panel_width(self.dtype)
+        assert not isinstance(X, Csr)
+        if len(X) < TILE_ROWS:
+            X = frozen(np.pad(X, ((0, TILE_ROWS), (0, 0))))
+        panels = aligned_zeros((-(-n_classes // width), length - 1, width), self.dtype)
+        for panel, first in zip(panels, range(0, n_classes, width), strict=True):
+            panel[:, : n_classes - first] = theta[:-1, first : first + width]
+        given = X, frozen(panels), theta[-1], *self._rows
+
+        def block(start: int, stop: int) -> Evaluation:
+            tiles = np.zeros((len(panels), _RUN_ROWS + 2 * TILE_ROWS, width), self.dtype)
+            sums, slopes = np.zeros((len(panels), length + TILE_ROWS, width)), np.zeros(n_classes)
+            scores = np.zeros((n_classes, _RUN_ROWS))
+            value = softmax_pass(*given, tiles, scores, sums, slopes, start, stop)
+            gradient = sums[:, :length].swapaxes(0, 1).reshape(length, -1)[:, :n_classes].copy()
+            gradient[-1] = slopes
+            return value, gradient
+
+        return block
 
     @np.errstate(invalid="ignore", over="ignore")
     def evaluate(self, theta: Array) -> Evaluation:
@@ -106,14 +118,11 @@ class DataFit:
             scores = np.zeros(self._state.shape)
             used = scores[:, : self.n_rows]
             np.add(sparse_product(X, theta[:-1]).T, theta[-1:].T, out=used)
-            value = self._differentiate(scores, 0)
+            value = softmax_losses(*self._rows, scores, 0, self.n_rows)
             assert isinstance(self.columns, Csr)
             return value, sparse_product(self.columns, used.T)
-        block = self._softmax_block if self.coupled else self._single_block
-        return reduce_blocks(
-            lambda start, stop: block(theta, start, stop),
-            add_evaluations, self.n_rows, self.row_cost, fewest_block_rows(X),
-        )  # fmt: skip
+        block = self._softmax_blocks(theta) if self.coupled else partial(self._single_block, theta)
+        return reduce_blocks(block, add_evaluations, self.n_rows, self.row_cost, block_step(X))
 
     def diagonal_curvatures(self) -> Array:
         """The second derivative in each output's score, for each row."""
@@ -144,7 +153,7 @@ class DataFit:
         groups = [np.flatnonzero(outputs == k) for k in range(self.shape[1])]
         distinct, position = np.unique(features, return_inverse=True)
         stored = distinct[distinct < self.X.shape[1]]
-        X = to_scipy(self.X)[:, stored] if isinstance(self.X, Csr) else self.X
+        X: Any = to_scipy(self.X)[:, stored] if isinstance(self.X, Csr) else self.X
         size, count = max(256, _CHUNK_BYTES // (8 * len(features))), len(features)
 
         def block(start: int, stop: int) -> Array:

@@ -126,9 +126,10 @@ def pass_cost(X: Matrix) -> float:
     return 4 + row_length(X) * (1.0 if isinstance(X, Csr) else X.dtype.itemsize / 20)
 
 
-def fewest_block_rows(X: Matrix) -> int:
-    """A block must be worth the vector of sums that it fills and merges. Whole cache lines."""
-    return 8 * (1 + int(X.shape[1] / pass_cost(X)))
+def block_step(X: Matrix) -> int:
+    """Rows in whole vectors, enough to be worth the sums that a block fills and merges."""
+    pairs = max(1, int(X.shape[0] * pass_cost(X) / (16 * X.shape[1])))
+    return 8 * -(-X.shape[0] // (16 * pairs))
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -143,7 +144,7 @@ def transpose_times(X: Matrix, factors: Array) -> Array:
         add_rows(X, factors, sums, start, stop)
         return sums
 
-    return reduce_blocks(block, np.add, X.shape[0], pass_cost(X), fewest_block_rows(X))
+    return reduce_blocks(block, np.add, X.shape[0], pass_cost(X), block_step(X))
 
 
 def sparse_product(X: Csr, factor: Array) -> Array:

@@ -69,7 +69,7 @@ class MomentsProblem:
         self._variance = float(products[self._target, self._target])
         self.coef, at_zero = start.astype(np.float64), products[self._target, :width]
         self.slopes = at_zero - products[:width, :width] @ self.coef
-        loss = (self._variance - self.coef @ (at_zero + self.slopes)) / 2
+        loss = (self._variance - float(self.coef @ (at_zero + self.slopes))) / 2
         diagonal = products.diagonal()[:width]
         self._descent = Descent(
             Gram(self.slopes, products), diagonal, np.ones(width), self.coef, loss

@@ -28,7 +28,7 @@ def _primal(
     mass, tol = float(costs.sum()), stopping.tol
     weights = costs / mass
     if loss.kind < SQUARED:  # a rare class is fitted as closely as a common one
-        tol *= max(1 - abs(weights @ targets), 1e-3)
+        tol *= max(1 - abs(float(weights @ targets)), 1e-3)
     problem = SmoothProblem(X, loss, targets, weights, 1, bias, tol, l1)
     return problem.solve(Penalty(l1 / mass, (not l1) / mass), stopping._replace(tol=tol))
 

@@ -142,7 +142,7 @@ def minimise(
     curvature, memory = Curvature(fit, ridge, spread.mean), _Memory(theta.size)
     floor, rounding = tol * value, 8 * float(np.finfo(fit.dtype).eps)
     inverse, built, last = curvature.inverse(0), 0, None
-    last_gain, length, stalls = math.inf, 0.0, 0
+    last_gain, length, stalls, moved = math.inf, 0.0, 0, theta
 
     def predict() -> tuple[Array, Array, float]:
         plain = inverse(gradient)
@@ -159,7 +159,8 @@ def minimise(
                 free = gradient if ridge.intercept < math.inf else _without_last_row(gradient)
                 if steepest_slope(free, spread) <= tol * unit or stalls >= 3:
                     # After so good a prediction, the next is right without a pass to check it.
-                    return Solution(theta + step if fast else theta, iteration, True)
+                    sure = fast and np.abs(step).max() <= np.abs(moved).max() / 4
+                    return Solution(theta + step if sure else theta, iteration, True)
             if iteration == stopping.max_iter:
                 break
             if not fast and iteration - built >= curvature.lifetime(built):
@@ -171,7 +172,8 @@ def minimise(
             # Gains lost in the objective's rounding still count while they shrink.
             stalls += gain <= rounding * value and gain >= last_gain / 2
             length, last_gain = found[0], gain
-            last = step if length == 1 else length * step, gradient, plain
+            moved = step if length == 1 else length * step
+            last = moved, gradient, plain
             _, theta, value, gradient = found
             progress.advance(objective=value)
             if stopping.observe and stopping.observe(iteration + 1, value, theta):

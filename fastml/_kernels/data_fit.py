@@ -8,9 +8,23 @@ import numpy as np
 from fastml._kernels.design import add_row
 from fastml._kernels.linear import row_dot
 from fastml._kernels.losses import Loss, evaluate, softmax_loss
+from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS, dot_tile
 from fastml._kernels.rows import Array, Matrix
-from fastml._runtime.jit import kernel
-from fastml._runtime.simd import fma, lanes, load, peek, poke, store, total, where, zeros
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import (
+    convert,
+    fma,
+    lanes,
+    load,
+    load_as,
+    peek,
+    poke,
+    prefetch,
+    store,
+    total,
+    where,
+    zeros,
+)
 
 
 @kernel
@@ -44,19 +58,79 @@ def single_output_pass(
 
 @kernel
 def softmax_losses(
-    codes: Array, weights: Array, probabilities: Array, scores: Array, first: int
+    codes: Array, weights: Array, probabilities: Array, scores: Array, first: int, count: int
 ) -> float:
-    """The loss of the rows from `first`. Their scores, a row per class, become weighted slopes."""
-    sums, count = zeros(np.float64, 1), scores.shape[1]
+    """The loss of so many rows from `first`. Their scores, class by class, become slopes."""
+    sums, stride = zeros(np.float64, 1), scores.shape[1]
     for i in range(0, count, lanes(sums)):
         code, weight = load(codes, first + i), load(weights, first + i)
-        sums = fma(weight, softmax_loss(code, scores, i, count, len(scores), False), sums)
+        sums = fma(weight, softmax_loss(code, scores, i, stride, len(scores), False), sums)
         for k in range(len(scores)):
-            slope = load(scores, k * count + i)
+            slope = load(scores, k * stride + i)
             own = where(code == k, slope + 1.0, slope)
             store(probabilities, k * probabilities.shape[1] + first + i, own)
-            store(scores, k * count + i, weight * slope)
+            store(scores, k * stride + i, weight * slope)
     return total(sums)
+
+
+@inline
+def _add_products(X: Array, first: int, count: int, tiles: Array, panel: int, out: Array) -> None:
+    """``out[panel] += X[rows].T @ tiles[panel]``, six features at a time; `out` has spare rows."""
+    depth, zero = X.shape[1], zeros(tiles, PANEL_REGISTERS)
+    width = lanes(zero)
+    for f in range(0, depth, TILE_ROWS):
+        a0 = a1 = a2 = a3 = a4 = a5 = zero
+        last = depth - 1 - f
+        for i in range(count):
+            b = load_as(zero, tiles, (panel * tiles.shape[1] + TILE_ROWS + i) * width)
+            at = (first + i) * depth + f
+            prefetch(X, at + count * depth)
+            a0 = fma(peek(X, at), b, a0)
+            a1 = fma(peek(X, at + min(1, last)), b, a1)
+            a2 = fma(peek(X, at + min(2, last)), b, a2)
+            a3 = fma(peek(X, at + min(3, last)), b, a3)
+            a4 = fma(peek(X, at + min(4, last)), b, a4)
+            a5 = fma(peek(X, at + min(5, last)), b, a5)
+        sums = a0, a1, a2, a3, a4, a5
+        for r in range(TILE_ROWS):
+            wide, at = convert(sums[r], out), (panel * out.shape[1] + f + r) * width
+            store(out, at, load_as(wide, out, at) + wide)
+
+
+@kernel
+def softmax_pass(
+    X: Array, panels: Array, intercepts: Array, codes: Array, weights: Array, probabilities: Array,
+    tiles: Array, scores: Array, gradient: Array, slopes: Array, start: int, stop: int,
+) -> float:  # fmt: skip
+    """`single_output_pass` for a softmax with classes in panels. X is dense, of six rows or more.
+
+    `tiles` holds a run's scores, then slopes, in the panels' type, with a spare tile at each end.
+    """
+    result, zero = 0.0, zeros(panels, PANEL_REGISTERS)
+    width, run = lanes(zero), scores.shape[1]
+    for first in range(start, stop, run):
+        count = min(run, stop - first)
+        for panel in range(len(panels)):
+            for fresh in range(first, first + count, TILE_ROWS):
+                row = min(fresh, len(X) - TILE_ROWS)
+                sums = dot_tile(X, row, panels, panel, (zero, zero, zero, zero, zero, zero))
+                at = panel * tiles.shape[1] + TILE_ROWS + row - first
+                for r in range(TILE_ROWS):
+                    store(tiles, (at + r) * width, sums[r])
+        for k in range(len(scores)):
+            at = (k // width * tiles.shape[1] + TILE_ROWS) * width + k % width
+            for i in range(count):
+                poke(scores, k * run + i, peek(tiles, at + i * width) + peek(intercepts, k))
+        result += softmax_losses(codes, weights, probabilities, scores, first, count)
+        for k in range(len(scores)):
+            at, slope = (k // width * tiles.shape[1] + TILE_ROWS) * width + k % width, 0.0
+            for i in range(count):
+                poke(tiles, at + i * width, peek(scores, k * run + i))
+                slope += peek(scores, k * run + i)
+            slopes[k] += slope
+        for panel in range(len(panels)):
+            _add_products(X, first, count, tiles, panel, gradient)
+    return result
 
 
 @kernel

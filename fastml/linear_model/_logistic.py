@@ -119,8 +119,8 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
         self.verbose = verbose
         self.warm_start = warm_start
 
-    @with_callbacks
     @fits
+    @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse."""
         task = {"estimator": self, "X": X, "y": y}

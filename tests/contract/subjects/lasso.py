@@ -4,10 +4,5 @@ from tests.contract.subject import Subject
 SUBJECTS = [
     Subject(Lasso(0.05, tol=1e-10), "lasso", shift_invariant=True),
     Subject(ElasticNet(0.05, tol=1e-10), "lasso", shift_invariant=True),
-    Subject(
-        LassoCV(alphas=5, cv=3, eps=0.01, tol=1e-10),
-        "lasso",
-        shift_invariant=True,
-        exempt={"test_zero_weight_is_a_dropped_row": "Dropping rows moves the folds' borders."},
-    ),
+    Subject(LassoCV(alphas=5, cv=3, eps=0.01, tol=1e-10), "lasso", shift_invariant=True),
 ]
