@@ -38,6 +38,12 @@ class _Floats:
         return self.builder.select(test, self.lift(then), self.lift(otherwise))
 
     def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+        if self.kind.count == 1:  # a lone value waits on latency, which Estrin's scheme shortens
+            terms: list[Any] = list(coefficients)
+            while len(terms) > 1:
+                pairs = [self.fma(terms[k + 1], x, terms[k]) for k in range(0, len(terms) - 1, 2)]
+                terms, x = pairs + terms[2 * len(pairs) :], self.builder.fmul(x, x)
+            return terms[0]
         value: Any = coefficients[-1]
         for coefficient in reversed(coefficients[:-1]):
             value = self.fma(value, x, coefficient)
