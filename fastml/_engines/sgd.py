@@ -1,6 +1,6 @@
 """Epochs of stochastic gradient descent, and when to stop them.
 
-Threads share the outputs of a one-versus-rest model, and one more task shuffles the next epoch.
+Threads share the outputs of a one-versus-rest model, and a spare one shuffles the next epoch.
 Each output sees every row in the same order, so the sharing cannot change a result.
 """
 
@@ -14,11 +14,11 @@ import numpy as np
 
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen, row_length, take_rows
+from fastml._engines.sgd_order import Samples, epoch_order, run_length
 from fastml._engines.sgd_outputs import Group, Iterate, empty_iterate
 from fastml._kernels.losses import SOFTMAX
-from fastml._kernels.rows import Array, Matrix, is_dense
+from fastml._kernels.rows import Array, is_dense
 from fastml._kernels.sgd import CONSTANT, PASSIVE_AGGRESSIVE_1, Rule, descend
-from fastml._kernels.sgd_rows import shuffle_rows
 from fastml._runtime.config import thread_count
 from fastml._runtime.pool import checkpoint, row_blocks, run_tasks
 from fastml._runtime.progress import Progress
@@ -28,14 +28,8 @@ _BYTES_AHEAD = 3072  # of rows on their way from memory
 _LONGEST_CALL = 50_000_000  # nanoseconds
 _ROWS_WORTH_A_SHUFFLER = 30_000
 _VALIDATION_CHUNK = 1 << 18  # stored values copied at a time
-_SLOWDOWN, _LEAST_ADAPTIVE_RATE = 5.0, 1e-6
-
-
-class Samples(NamedTuple):
-    X: Matrix
-    targets: Array  # float64 values, or class numbers
-    weights: Array  # float64; empty where all are 1
-    rows: Array  # int32: those in use
+_ADAPTIVE_SLOWDOWN, _LEAST_ADAPTIVE_RATE = 5.0, 1e-6
+_LIMITED_SLOWDOWN = 20.0  # a full step doubles the squared error of the noise; this adds about 3%
 
 
 @dataclass(frozen=True)
@@ -54,16 +48,6 @@ class Descent(NamedTuple):
     t: float
     objectives: list[float]  # for each epoch
     validation_scores: list[float]
-
-
-def epoch_order(rows: Array, seed: int | None, t: float) -> Array:
-    """The rows in the order of the epoch that starts at step t."""
-    if seed is None:
-        return rows
-    order = np.empty_like(rows)
-    shuffle_rows(rows, seed << 31 ^ int(t) % 2**62, order)
-    order.flags.writeable = False
-    return order
 
 
 def _validation_scores(held: Samples, iterate: Iterate, labels: Array, joint: bool) -> Array:
@@ -101,16 +85,16 @@ class _Watch:
         return self.idle_epochs >= patience
 
 
-def _slower_pace(output: np.void, rule: Rule, adaptive: bool) -> float:
+def _slower_pace(pace: float, share_taken: float, rule: Rule, adaptive: bool) -> float:
     """The pace at which a stalled output goes on; 0 if it has converged.
 
-    While most of each step is cut off by the limit, the schedule has no effect and the noise
-    never falls. A schedule that is meant to fall then jumps below the rate that was in effect.
+    While the limit cuts the steps, the schedule has little effect and the noise does not
+    fall. A schedule that is meant to fall then jumps below the rate that was in effect.
     """
-    pace, moves = float(output["pace"]), output["n_moves"]
-    if output["share_taken"] < 0.5 * moves and (adaptive or rule.schedule != CONSTANT):
-        return pace * output["share_taken"] / moves / _SLOWDOWN
-    return pace / _SLOWDOWN if adaptive and pace * rule.eta0 > _LEAST_ADAPTIVE_RATE else 0.0
+    if share_taken < 0.9 and (adaptive or rule.schedule != CONSTANT):
+        return pace * share_taken / _LIMITED_SLOWDOWN
+    goes_on = adaptive and pace * rule.eta0 > _LEAST_ADAPTIVE_RATE
+    return pace / _ADAPTIVE_SLOWDOWN if goes_on else 0.0
 
 
 class _Trainer:
@@ -133,47 +117,57 @@ class _Trainer:
             for first in range(0, self.n_outputs, size)
         ]
         weights = data.weights[data.rows] if len(data.weights) else None
-        self.mass = np.full(self.n_outputs, float(n_rows if weights is None else weights.sum()))
+        mass = np.full(self.n_outputs, float(n_rows if weights is None else weights.sum()))
         if (label_weights != 1).any():
             codes = data.targets[data.rows].astype(np.intp)
-            self.mass += (label_weights - 1) * np.bincount(codes, weights, self.n_outputs)
-            self.mass[self.mass <= 0] = 1
-        self.objectives = [0.0] * self.n_outputs
+            mass += (label_weights - 1) * np.bincount(codes, weights, self.n_outputs)
+            mass[mass <= 0] = 1
+        self.mass = mass.tolist()
+        self.objectives, self.shares_taken = [0.0] * self.n_outputs, [1.0] * self.n_outputs
 
-    def _train_group(self, group: Group, order: Array, t: float) -> None:
+    def _descend(self, group: Group, order: Array, t: float) -> None:
         X, targets, weights, _ = self.data
-        rule, outputs = self.rule, group.outputs
-        outputs["objective"] = 0
-        if rule.limited:
-            outputs["n_moves"] = outputs["share_taken"] = 0
+        several = len(group.outputs) if self.n_outputs > 1 else None
         for start in range(0, len(order), self.block):
             checkpoint()
             if not descend(
                 X, targets, weights, order, start, min(start + self.block, len(order)), self.ahead,
-                t, rule, group.weights, group.sums, outputs, group.steps, group.extras,
+                t, self.rule, group.weights, group.sums, group.outputs, group.steps, several,
+                group.extras,
             ):  # fmt: skip
                 raise FloatingPointError
+
+    def epoch(self, order: Array, t: float, spare_task: Callable[[], None]) -> None:
+        """Train the active outputs on the rows in `order`, and run `spare_task` meanwhile."""
+        groups = self.groups
+        if len(groups) > 1:
+            groups = [group for group in groups if group.outputs["active"].any()]
+        if len(groups) > 1 or len(order) >= _ROWS_WORTH_A_SHUFFLER:
+            descents = [partial(self._descend, group, order, t) for group in groups]
+            run_tasks(lambda task: task(), [*descents, spare_task])
+        else:
+            self._descend(groups[0], order, t)
+            spare_task()
+        for group in groups:
+            self._tally(group, t)
+
+    def _tally(self, group: Group, t: float) -> None:
+        """Close the epoch that began at step t."""
+        rule, outputs = self.rule, group.outputs
         if group.sums.size:
             averaged = max(t + self.steps_per_epoch - max(t, rule.average_from), 0)
             group.n_averaged += averaged * outputs["active"]
-        sums = outputs["objective"]
+        sums = outputs["objective"].tolist()
         if rule.l1 and rule.schedule < PASSIVE_AGGRESSIVE_1:
-            sums = sums + len(order) * rule.l1 * group.l1_norms()
-        means = (sums / self.mass[group.span]).tolist()
-        for k, (mean, active) in enumerate(zip(means, outputs["active"].tolist(), strict=True)):
-            if active:
-                self.objectives[group.span.start + k] = mean
-
-    def epoch(self, order: Array, t: float, next_order: Callable[[], Array] | None) -> Array | None:
-        """Train the active outputs on `order`; return `next_order()` if it ran meanwhile."""
-        tasks: list[Callable[[], Array | None]] = [
-            partial(self._train_group, group, order, t)
-            for group in self.groups
-            if len(self.groups) == 1 or group.outputs["active"].any()
-        ]
-        if next_order is not None and len(order) >= _ROWS_WORTH_A_SHUFFLER:
-            tasks.append(next_order)
-        return run_tasks(lambda task: task(), tasks)[-1]
+            sums = (sums + len(self.data.rows) * rule.l1 * group.l1_norms()).tolist()
+        for k, (record, summed) in enumerate(
+            zip(group.records, sums, strict=True), group.span.start
+        ):
+            if record["active"]:
+                self.objectives[k] = summed / self.mass[k]
+                moves = record["n_moves"]
+                self.shares_taken[k] = float(record["share_taken"] / moves) if moves else 1.0
+                record["objective"] = record["n_moves"] = record["share_taken"] = 0
 
     def iterate(self, dtype: np.dtype) -> Iterate:
         out = empty_iterate(self.n_outputs, self.data.X.shape[1], self.rule, dtype)
@@ -190,18 +184,22 @@ def train(
     Output k learns the class ``labels[k]``, whose rows count ``label_weights[k]`` times, against
     the rest; for a label of NaN it learns the targets. Each output stops on its own.
     """
-    trainer, joint = _Trainer(data, rule, start, labels, label_weights), rule.loss.kind == SOFTMAX
-    records = [group.outputs[k] for group in trainer.groups for k in range(len(group.outputs))]
-    watches = {k: _Watch() for k in range(len(labels))}
+    trainer = _Trainer(data, rule, start, labels, label_weights)
+    records = [record for group in trainer.groups for record in group.records]
+    watches, joint = {k: _Watch() for k in range(len(labels))}, rule.loss.kind == SOFTMAX
     objectives: list[float] = []
     scores: list[float] = []
-    order = None
+    run = 1 if plan.seed is None else run_length(data, plan.max_epochs)
+    orders = [epoch_order(data.rows, plan.seed, t, run)]
+
+    def shuffle_next() -> None:
+        if len(objectives) + 1 < plan.max_epochs:
+            orders.append(epoch_order(data.rows, plan.seed, t + trainer.steps_per_epoch, run))
+
     with Progress("SGD", plan.max_epochs, "epoch") as progress:
-        while watches and len(objectives) < plan.max_epochs:
-            order = epoch_order(data.rows, plan.seed, t) if order is None else order
-            later, is_last = t + trainer.steps_per_epoch, len(objectives) + 1 == plan.max_epochs
-            shuffle = None if is_last else partial(epoch_order, data.rows, plan.seed, later)
-            order, t = trainer.epoch(order, t, shuffle), later
+        while watches and orders:
+            trainer.epoch(orders.pop(), t, shuffle_next)
+            t += trainer.steps_per_epoch
             objectives.append(sum(trainer.objectives))
             if not math.isfinite(objectives[-1]):
                 raise FloatingPointError
@@ -218,7 +216,8 @@ def train(
             for k, watch in list(watches.items()):
                 if plan.tol is not None and watch.stalls(figures[k], plan.tol, plan.patience):
                     watch.idle_epochs = 0
-                    records[k]["pace"] = _slower_pace(records[k], rule, plan.adaptive)
+                    pace, share = float(records[k]["pace"]), trainer.shares_taken[k]
+                    records[k]["pace"] = _slower_pace(pace, share, rule, plan.adaptive)
                     if not records[k]["pace"]:
                         records[k]["active"] = 0
                         del watches[k]

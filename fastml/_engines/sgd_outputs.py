@@ -46,12 +46,16 @@ class Group:
             else (X.shape[1], _padded(count) if len(labels) > 1 else 1)
         )
         self.outputs = outputs = aligned_zeros((count + 1,), OUTPUT)[:count]  # owns its cache lines
+        self.records = list(outputs)  # views, quicker to reach than through the array
         self.steps = aligned_zeros((_padded(count) + 8,), np.float64)
         outputs["active"] = outputs["pace"] = outputs["scale"] = 1
         outputs["label"], outputs["label_weight"] = labels[span], label_weights[span]
         outputs["intercept"] = start.intercept[span]
-        self.weights = self._laid_out(True, start.coef[span] if start.coef.any() else None)
-        outputs["squared_norm"] = self._squared_norms() if start.coef.any() else 0
+        self.weights = self._laid_out(True)
+        if start.coef[span].any():  # else the pages of a large model stay untouched
+            coef = self._view(self.weights)
+            coef[:] = start.coef[span]
+            outputs["squared_norm"] = [np.dot(row, row) for row in map(np.ascontiguousarray, coef)]
 
         self.sums = self._laid_out(rule.average_from < np.inf)
         self.n_averaged = np.zeros(count)
@@ -74,21 +78,16 @@ class Group:
                 self._view(self.extras.l1_paid)[:] = start.l1_paid[span]
                 outputs["l1_due"] = start.l1_due[span]
 
-    def _laid_out(self, needed: bool, content: Array | None = None) -> Array:
-        array = aligned_zeros(self._shape, np.float64) if needed else np.empty((0, 0))
-        if content is not None:
-            self._view(array)[:] = content
-        return array
+    def _laid_out(self, needed: bool) -> Array:
+        return aligned_zeros(self._shape, np.float64) if needed else np.empty((0, 0))
 
     def _view(self, array: Array) -> Array:
         """An array in the kernels' layout as outputs x features."""
         return array[:, : self._n_features] if self._dense else array.T[: len(self.outputs)]
 
-    def _squared_norms(self) -> Array:
-        return np.einsum("kf,kf->k", self._view(self.weights), self._view(self.weights))
-
     def l1_norms(self) -> Array:
-        return np.abs(self._view(self.weights)).sum(axis=1) * self.outputs["scale"]
+        # Output by output, so that no sum depends on which outputs share the group.
+        return self.outputs["scale"] * [np.abs(row).sum() for row in self._view(self.weights)]
 
     def write(self, out: Iterate) -> None:
         """Fill this group's rows of the arrays in `out`."""

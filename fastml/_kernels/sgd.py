@@ -190,15 +190,16 @@ def _end_step(
 def descend(
     X: Matrix, targets: Array, row_weights: Array, order: Array, start: int, stop: int,
     ahead: int, first_t: float, rule: Rule, weights: Array, sums: Array, outputs: Array,
-    steps: Array, extras: Extras | None,
+    steps: Array, several: int | None, extras: Extras | None,
 ) -> bool:  # fmt: skip
     """Learn from the rows ``order[start:stop]`` of an epoch whose first step is at `first_t`.
 
     `row_weights` is empty for equal weights, and `sums` without averaging. `steps` is scratch,
     one per output and padded. Rows are fetched `ahead` of their turn. Returns whether all rows'
-    squared norms were finite.
+    squared norms were finite. `several` is the number of outputs, or None for a lone one: as with
+    `extras`, None compiles a loop without the code that is not needed.
     """
-    n_outputs, last, poison = len(outputs), len(order) - 1, 0.0
+    n_outputs, last, poison = 1 if several is None else several, len(order) - 1, 0.0
     batch_size = 1 if extras is None else rule.batch_size
     for position in range(start, stop):
         soon = to_index(peek(order, min(position + ahead, last)))
@@ -209,13 +210,13 @@ def descend(
             prefetch(row_weights, soon)
             weight = peek(row_weights, i)
         batch = position // batch_size
-        t, size = first_t + batch, min(batch_size, last + 1 - batch * batch_size)
+        t = first_t + batch
         rate, target = _rate(rule, t), peek(targets, i)
-        norm = score_row(X, i, weights, outputs, steps)
+        norm = score_row(X, i, weights, outputs, n_outputs, steps)
         poison += 0.0 * norm
 
         joint = 0.0
-        if rule.loss.kind == SOFTMAX:
+        if several is not None and rule.loss.kind == SOFTMAX:
             for k in range(n_outputs):
                 output = peek(outputs, k)
                 output.dot = output.scale * peek(steps, k)
@@ -229,7 +230,7 @@ def descend(
                 poke(steps, k, 0.0)
                 continue
             eta, own_weight, room = rate * output.pace, weight, 0.0
-            if rule.loss.kind == SOFTMAX:
+            if several is not None and rule.loss.kind == SOFTMAX:
                 dot, value, gradient = output.dot, joint / n_outputs, peek(steps, k)
             else:
                 dot, y = output.scale * peek(steps, k), target
@@ -248,7 +249,7 @@ def descend(
             else:
                 pull = -value / (norm + 0.5 / eta) * own_weight * gradient
             if batch_size > 1:
-                pull /= size
+                pull /= batch_size  # also in a short last batch, whose mean would be noisier
                 output.pull += pull
                 output.along += pull * dot
                 output.reach += abs(pull) * room
@@ -270,7 +271,7 @@ def descend(
                 add_row(X, i, extras.direction, n_outputs, steps)
             if not is_dense(X):
                 _list_columns(X, i, extras.columns, extras.listed)
-            if position + 1 < batch * batch_size + size:
+            if position < min((batch + 1) * batch_size - 1, last):
                 continue
             _end_step(X, rule, rate, weights, sums, outputs, extras)
 

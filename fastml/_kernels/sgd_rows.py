@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from fastml._kernels.rows import Array, Matrix, row_span
+from fastml._kernels.rows import Array, Matrix, row_span, to_index
 from fastml._runtime.jit import inline, kernel, specialise
 from fastml._runtime.simd import (
+    convert,
     fma,
-    lane,
+    gather,
     lanes,
     load,
     load_as,
@@ -51,7 +52,9 @@ def fetch_row(X: Matrix, i: int, later: int) -> None:
     raise NotImplementedError("Only kernels can call this.")
 
 
-def score_row(X: Matrix, i: int, weights: Array, outputs: Array, scores: Array) -> float:
+def score_row(
+    X: Matrix, i: int, weights: Array, outputs: Array, n_outputs: int, scores: Array
+) -> float:
     """Set `scores` to the products of row i with the active outputs; return its squared norm."""
     raise NotImplementedError("Only kernels can call this.")
 
@@ -62,44 +65,51 @@ def add_row(X: Matrix, i: int, weights: Array, n_outputs: int, steps: Array) -> 
 
 
 @inline
-def _dot(A: Array, a: int, B: Array, b: int, length: int) -> float:
-    s0 = s1 = s2 = s3 = zeros(np.float64, 1)
-    n = lanes(s0)
-    whole = length & -(4 * n)
-    for f in range(0, whole, 4 * n):
-        s0 = fma(load_as(s0, A, a + f), load_as(s0, B, b + f), s0)
-        s1 = fma(load_as(s0, A, a + f + n), load_as(s0, B, b + f + n), s1)
-        s2 = fma(load_as(s0, A, a + f + 2 * n), load_as(s0, B, b + f + 2 * n), s2)
-        s3 = fma(load_as(s0, A, a + f + 3 * n), load_as(s0, B, b + f + 3 * n), s3)
-    f = whole
-    while f + n <= length:
-        s0, s1, s2, s3 = s1, s2, s3, fma(load_as(s0, A, a + f), load_as(s0, B, b + f), s0)
+def _dot(X: Array, i: int, weights: Array, k: int) -> tuple[float, float]:
+    """Row i times output k, and times itself."""
+    depth, n = X.shape[1], lanes(weights)
+    row, first, f = i * depth, k * weights.shape[1], 0
+    even = odd = even_norm = odd_norm = zeros(weights, 1)
+    while f + 2 * n <= depth:
+        a, b = load_as(even, X, row + f), load_as(even, X, row + f + n)
+        even, even_norm = fma(a, load(weights, first + f), even), fma(a, a, even_norm)
+        odd, odd_norm = fma(b, load(weights, first + f + n), odd), fma(b, b, odd_norm)
+        f += 2 * n
+    if f + n <= depth:
+        a = load_as(even, X, row + f)
+        even, even_norm = fma(a, load(weights, first + f), even), fma(a, a, even_norm)
         f += n
-    if f < length:
-        s0 = fma(load_first(s0, A, a + f, length - f), load_first(s0, B, b + f, length - f), s0)
-    return total((s0 + s1) + (s2 + s3))
+    if f < depth:
+        b = load_first(even, X, row + f, depth - f)
+        odd, odd_norm = fma(b, load(weights, first + f), odd), fma(b, b, odd_norm)
+    return total(even + odd), total(even_norm + odd_norm)
 
 
 def _fetch_dense(X: Any, i: int, later: int) -> None:
     start, stop = row_span(X, i)
-    for at in range(start, stop, 64 // X.itemsize):
-        prefetch(X, at)
+    while start < stop:
+        prefetch(X, start)
+        start += 64 // X.itemsize
     prefetch(X, stop - 1)
 
 
-def _score_dense(X: Any, i: int, weights: Array, outputs: Array, scores: Array) -> float:
-    depth = X.shape[1]
-    for k in range(len(outputs)):
-        if peek(outputs, k).active:
-            poke(scores, k, _dot(X, i * depth, weights, k * weights.shape[1], depth))
-    return _dot(X, i * depth, X, i * depth, depth)
+def _score_dense(
+    X: Any, i: int, weights: Array, outputs: Array, n_outputs: int, scores: Array
+) -> float:
+    norm = 0.0
+    for k in range(n_outputs):
+        if n_outputs == 1 or peek(outputs, k).active:
+            score, norm = _dot(X, i, weights, k)
+            poke(scores, k, score)
+    return norm
 
 
 def _add_dense(X: Any, i: int, weights: Array, n_outputs: int, steps: Array) -> None:
     depth, n = X.shape[1], lanes(weights)
     whole, row = depth & -n, i * depth
     for k in range(n_outputs):
-        if peek(steps, k) == 0:
+        # A short row of one output is cheaper to add with a step of 0 than to branch around.
+        if (n_outputs > 1 or depth > 128) and peek(steps, k) == 0:
             continue
         step, first = splat(zeros(weights, 1), peek(steps, k)), k * weights.shape[1]
         for f in range(0, whole, n):
@@ -111,20 +121,35 @@ def _add_dense(X: Any, i: int, weights: Array, n_outputs: int, steps: Array) -> 
 
 
 @inline
-def _gather(X: Any, i: int, weights: Array, k: int, width: int, zero: Vector) -> Any:
-    """Row i times the outputs from k that fill a vector, and times itself."""
+def _gather_one(X: Any, i: int, weights: Array) -> tuple[float, float]:
+    """Row i times a lone output, and times itself."""
     at, stop = row_span(X, i)
-    even, odd, even_norm, odd_norm = zero, zero, 0.0, 0.0
+    sums = norm = zeros(weights, 2)
+    like = convert(sums, X.indices)
+    while at + lanes(sums) < stop:
+        x, columns = load_as(sums, X.data, at), load_as(like, X.indices, at)
+        sums, norm = fma(x, gather(weights, columns), sums), fma(x, x, norm)
+        at += lanes(sums)
+    x, columns = load_first(sums, X.data, at, stop - at), load_first(like, X.indices, at, stop - at)
+    return total(fma(x, gather(weights, columns), sums)), total(fma(x, x, norm))
+
+
+@inline
+def _gather_several(X: Any, i: int, weights: Array, k: int) -> tuple[Vector, float]:
+    """Row i times the outputs from k that fill a register, and times itself."""
+    (at, stop), width = row_span(X, i), weights.shape[1]
+    even = odd = zeros(weights, 1)
+    even_norm = odd_norm = 0.0
     while at + 1 < stop:
         a, b = np.float64(peek(X.data, at)), np.float64(peek(X.data, at + 1))
-        even = fma(a, load_as(zero, weights, peek(X.indices, at) * width + k), even)
-        odd = fma(b, load_as(zero, weights, peek(X.indices, at + 1) * width + k), odd)
+        even = fma(a, load(weights, peek(X.indices, at) * width + k), even)
+        odd = fma(b, load(weights, peek(X.indices, at + 1) * width + k), odd)
         even_norm += a * a
         odd_norm += b * b
         at += 2
     if at < stop:
         a = np.float64(peek(X.data, at))
-        even = fma(a, load_as(zero, weights, peek(X.indices, at) * width + k), even)
+        even = fma(a, load(weights, peek(X.indices, at) * width + k), even)
         even_norm += a * a
     return even + odd, even_norm + odd_norm
 
@@ -147,14 +172,16 @@ def _fetch_sparse(X: Any, i: int, later: int) -> None:
             prefetch(X.data, at + 8)
 
 
-def _score_sparse(X: Any, i: int, weights: Array, outputs: Array, scores: Array) -> float:
+def _score_sparse(
+    X: Any, i: int, weights: Array, outputs: Array, n_outputs: int, scores: Array
+) -> float:
     width, norm = weights.shape[1], 0.0
     if width == 1:
-        score, norm = _gather(X, i, weights, 0, np.intp(1), single(0.0))
-        poke(scores, 0, lane(score, 0))
+        score, norm = _gather_one(X, i, weights)
+        poke(scores, 0, score)
         return norm
     for k in range(0, width, lanes(weights)):
-        several, norm = _gather(X, i, weights, k, width, zeros(weights, 1))
+        several, norm = _gather_several(X, i, weights, k)
         store(scores, k, several)
     return norm
 
@@ -163,7 +190,7 @@ def _add_sparse(X: Any, i: int, weights: Array, n_outputs: int, steps: Array) ->
     width = weights.shape[1]
     if width == 1:
         if peek(steps, 0) != 0:
-            _scatter(X, i, weights, 0, np.intp(1), single(peek(steps, 0)))
+            _scatter(X, i, weights, 0, to_index(1), single(peek(steps, 0)))
         return
     for k in range(0, width, lanes(weights)):
         if mask_bits(load(steps, k) != 0.0):
@@ -176,7 +203,7 @@ def _(X: Any, i: Any, later: Any) -> Any:
 
 
 @specialise(score_row)
-def _(X: Any, i: Any, weights: Any, outputs: Any, scores: Any) -> Any:
+def _(X: Any, i: Any, weights: Any, outputs: Any, n_outputs: Any, scores: Any) -> Any:
     return _score_dense if isinstance(X, types.Array) else _score_sparse
 
 

@@ -1,6 +1,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import log_expit
 from sklearn.utils.metaestimators import available_if
 
 from fastml._api import params, targets
@@ -8,7 +9,7 @@ from fastml._api.base import fits
 from fastml._api.inputs import check_X
 from fastml._api.linear import LinearClassifier, LinearRegressor
 from fastml._engines import softmax
-from fastml._engines.sgd import Samples
+from fastml._engines.sgd_order import Samples
 from fastml._kernels.rows import Array
 from fastml.linear_model._sgd_base import REGRESSION_LOSSES, BaseSGD, samples
 
@@ -203,13 +204,6 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         self._partial_fit(samples(X, codes, sample_weight), self._n_outputs())
         return self
 
-    def _logits(self, scores: Array) -> Array:
-        """Scores whose softmax is the probabilities of several classes."""
-        if self.loss == "softmax":
-            return scores
-        # Normalising in logarithms stays right where every class's own probability underflows.
-        return np.minimum(scores, 0) - np.log1p(np.exp(-np.abs(scores)))
-
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Class probabilities, for the losses "log_loss", "softmax" and "modified_huber"."""
@@ -223,7 +217,15 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         with self._threads():
             if scores.ndim == 1:
                 return softmax.two_class_probabilities(scores)
-            return softmax.softmax(self._logits(scores))
+            if self.loss == "softmax":
+                return softmax.softmax(scores)
+            own = softmax.sigmoid(scores)
+            totals = np.einsum("ik->i", own)
+            # Where every sigmoid is about to underflow, it equals the exponential.
+            if (faint := totals < 1e-20).any():
+                own[faint], totals[faint] = softmax.softmax(scores[faint]), 1
+            own /= totals[:, None]
+            return own
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
@@ -235,7 +237,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         with self._threads():
             if scores.ndim == 1:
                 return softmax.log_softmax(np.column_stack([np.zeros_like(scores), scores]))
-            return softmax.log_softmax(self._logits(scores))
+            return softmax.log_softmax(scores if self.loss == "softmax" else log_expit(scores))
 
 
 class SGDRegressor(LinearRegressor, BaseSGD):

@@ -14,7 +14,8 @@ from fastml._api import params
 from fastml._api.inputs import check_weights, require_finite
 from fastml._api.linear import Sparsifiable
 from fastml._engines.matrix import frozen
-from fastml._engines.sgd import Plan, Samples, train
+from fastml._engines.sgd import Plan, train
+from fastml._engines.sgd_order import Samples
 from fastml._engines.sgd_outputs import Iterate
 from fastml._kernels import losses, sgd
 from fastml._kernels.rows import Array, Matrix, is_dense
@@ -39,8 +40,8 @@ def samples(X: Matrix, targets: Array, weights: Any, name: str = "sample_weight"
         weights, rows = _EQUAL_WEIGHTS, np.arange(X.shape[0], dtype=np.int32)
     else:
         weights = check_weights(weights, X.shape[0], name)
-        rows = np.flatnonzero(weights)
-    return Samples(X, frozen(targets, np.float64), weights, frozen(rows, np.int32))
+        rows = np.flatnonzero(weights).astype(np.int32)
+    return Samples(X, frozen(targets, np.float64), weights, frozen(rows))
 
 
 def _print_epoch(epoch: int, objective: float, score: float | None) -> None:

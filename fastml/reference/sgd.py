@@ -86,7 +86,7 @@ def sgd(
     rows: Sequence[Row],
     targets: Sequence[Row],
     weights: Row,
-    batches: Iterable[Sequence[int]],
+    batches: Sequence[Sequence[int]],
     loss: str,
     rate: Callable[[int], float],
     *,
@@ -99,9 +99,10 @@ def sgd(
 ) -> list[Output]:
     """One step for each batch of row numbers, from zero. `targets` has one column per output.
 
+    A row has the same pull in a short batch as in a full one.
     With `sparse`, a coefficient pays its L1 penalty only when the batch has a value in its column.
     """
-    columns = range(len(rows[0]))
+    columns, size = range(len(rows[0])), max(map(len, batches))
     outputs = [Output([0.0] * len(columns), [0.0] * len(columns)) for _ in targets[0]]
     can_overshoot = loss not in ("hinge", "perceptron", "modified_huber", "log_loss", "softmax")
     for t, batch in enumerate(batches, 1):
@@ -114,7 +115,7 @@ def sgd(
             for i, zs in zip(batch, scores, strict=True)
         ]
         for k, out in enumerate(outputs):
-            pulls = [-eta * weights[i] * slopes[b][k] / len(batch) for b, i in enumerate(batch)]
+            pulls = [-eta * weights[i] * slopes[b][k] / size for b, i in enumerate(batch)]
             step = [dot(pulls, [rows[i][j] for i in batch]) for j in columns]
             # For one row, `share` is what carries its score exactly to its target.
             gaps = [abs(scores[b][k] - targets[i][k]) for b, i in enumerate(batch)]
