@@ -1,0 +1,214 @@
+"""Gaussian densities and their statistics, for mixtures, hidden Markov models and naive Bayes.
+
+A spread (covariance, precision or factor) is (components, features) if diagonal, and otherwise
+(components, features, features), or (1, features, features) if all components share it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from fastml._engines.matrix import frozen
+from fastml._engines.moments import Moments
+from fastml._engines.pairwise import panel_width
+from fastml._kernels.gaussian import (
+    BATCH_PANELS,
+    TILE,
+    Gaussians,
+    add_deviations,
+    add_narrow_deviations,
+    best_in_lanes,
+    diagonal_log_densities,
+    full_log_densities,
+    normalise_lanes,
+)
+from fastml._kernels.pairwise import pack_panels
+from fastml._kernels.rows import Array
+from fastml._runtime.pool import checkpoint, map_blocks
+from fastml._runtime.simd import aligned_zeros
+
+WIDTH = panel_width(np.float64)
+LOG_TWO_PI = math.log(2 * math.pi)
+_CHUNK_VALUES = 2**17
+_NARROW = 32
+_FAR = 1e6  # squared deviations between centre and mean at which a variance has lost six digits
+
+
+def precision_factors(covariances: Array) -> Array:
+    """Upper triangular U with ``U @ U.T`` the precision. Raises LinAlgError if there is none."""
+    if not np.isfinite(covariances).all() or (covariances.ndim == 2 and covariances.min() <= 0):
+        raise np.linalg.LinAlgError("A covariance is not finite and positive.")
+    if covariances.ndim == 2:
+        return 1 / np.sqrt(covariances)
+    return np.array([dtrtri(lower.T)[0] for lower in np.linalg.cholesky(covariances)])
+
+
+def factors_of_precisions(precisions: Array) -> Array:
+    """`precision_factors`, from the precisions themselves."""
+    if precisions.ndim == 2:
+        return np.sqrt(precisions)
+    return np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
+
+
+def gaussians(means: Array, factors: Array, weights: Array | None = None) -> Gaussians:
+    """Weighted densities in the layout that kernels read."""
+    d = means.shape[1]
+    diagonal = factors if factors.ndim == 2 else factors.diagonal(0, 1, 2)
+    constants = np.zeros(len(means)) + (np.log(diagonal).sum(1) - d * LOG_TWO_PI / 2)
+    if weights is not None:
+        with np.errstate(divide="ignore"):
+            constants += np.log(weights)
+    if factors.ndim == 3:
+        padded = np.zeros((len(factors), d, -(-d // TILE) * TILE))
+        padded[:, :, :d] = factors
+        factors = padded.reshape(len(factors), d, -1, TILE).swapaxes(1, 2)
+    return Gaussians(frozen(means, np.float64), frozen(factors, np.float64), frozen(constants))
+
+
+def density_cost(model: Gaussians) -> float:
+    k, d = model.means.shape
+    return 3 + d / 2 + k * (1.5 + d / 8 + (d * d / 40 if model.factors.ndim > 2 else 0))
+
+
+def to_rows(scores: Array, count: int) -> Array:
+    """Scores by panel as an ordinary matrix."""
+    return scores.swapaxes(1, 2).reshape(-1, scores.shape[1])[:count]
+
+
+def to_panels(rows: Array) -> Array:
+    """The reverse of `to_rows`; lanes past the last row are zero."""
+    padded = np.zeros((-(-len(rows) // WIDTH) * WIDTH, rows.shape[1]))
+    padded[: len(rows)] = rows
+    return np.ascontiguousarray(padded.reshape(-1, WIDTH, rows.shape[1]).swapaxes(1, 2))
+
+
+class Stage:
+    """One thread's room for up to `n_panels` panels of X and their scores."""
+
+    def __init__(self, X: Array, n_components: int, n_panels: int) -> None:
+        self.X, d = X, X.shape[1]
+        space = aligned_zeros(((n_panels + 1) * (d + n_components + 1), WIDTH), np.float64)
+        middle, end = (n_panels + 1) * d, (n_panels + 1) * (d + n_components)
+        self._centred, self._panels = space[:d], space[d:middle].reshape(-1, d, WIDTH)
+        self._scores = space[middle:end].reshape(-1, n_components, WIDTH)
+        self._flat, self._origin = space[end:].reshape(-1), frozen(np.zeros(d))
+
+    def load(self, rows: Array) -> None:
+        """Take these read-only int32 rows. The last one is repeated to fill its panel."""
+        count = -(-len(rows) // WIDTH)
+        self.panels, self.scores = self._panels[:count], self._scores[:count]
+        pack_panels(self.X, rows, self._origin, 1.0, self._panels, self._flat, 0, count)
+
+    def log_densities(self, model: Gaussians, out: Array | None = None) -> Array:
+        out = self.scores if out is None else out
+        if model.factors.ndim == 2:
+            diagonal_log_densities(self.panels, model, out)
+        else:
+            full_log_densities(self.panels, model, self._centred, out)
+        return out
+
+    def posteriors(self, model: Gaussians) -> tuple[Array, Array]:
+        """The components' shares by panel, and the flat log of their total density."""
+        normalise_lanes(self.log_densities(model), self._flat)
+        return self.scores, self._flat
+
+
+def staged(X: Array, n_components: int, start: int, stop: int) -> Iterator[tuple[Stage, int, int]]:
+    """Chunks of the rows from start to stop, each loaded while it fits the cache."""
+    most = max(_CHUNK_VALUES // (WIDTH * (X.shape[1] + n_components)), BATCH_PANELS)
+    stage = Stage(X, n_components, min(most, -(-(stop - start) // WIDTH)))
+    rows = frozen(np.arange(start, stop, dtype=np.int32))
+    for first in range(start, stop, most * WIDTH):
+        checkpoint()
+        last = min(first + most * WIDTH, stop)
+        stage.load(rows[first - start : last - start])
+        yield stage, first, last
+
+
+def _sweep(X: Array, model: Gaussians, visit: Callable[[Stage, int, int], None]) -> None:
+    def block(start: int, stop: int) -> None:
+        for chunk in staged(X, len(model.means), start, stop):
+            visit(*chunk)
+
+    map_blocks(block, len(X), density_cost(model) / 2, WIDTH)
+
+
+def log_densities(X: Array, model: Gaussians) -> Array:
+    """Each row's weighted log density under each component, in float64."""
+    out = np.empty((len(X), len(model.means)))
+
+    def visit(stage: Stage, first: int, last: int) -> None:
+        out[first:last] = to_rows(stage.log_densities(model), last - first)
+
+    _sweep(X, model, visit)
+    return out
+
+
+def posteriors(X: Array, model: Gaussians, dtype: np.typing.DTypeLike) -> Array:
+    out = np.empty((len(X), len(model.means)), dtype)
+
+    def visit(stage: Stage, first: int, last: int) -> None:
+        out[first:last] = to_rows(stage.posteriors(model)[0], last - first)
+
+    _sweep(X, model, visit)
+    return out
+
+
+def log_total_densities(X: Array, model: Gaussians) -> Array:
+    out = np.empty(len(X))
+
+    def visit(stage: Stage, first: int, last: int) -> None:
+        out[first:last] = stage.posteriors(model)[1][: last - first]
+
+    _sweep(X, model, visit)
+    return out
+
+
+def most_probable(X: Array, model: Gaussians) -> Array:
+    out = np.empty(len(X) + WIDTH, np.intp)
+    _sweep(X, model, lambda stage, first, _: best_in_lanes(stage.log_densities(model), out[first:]))
+    return out[: len(X)]
+
+
+class Deviations:
+    """One thread's weighted sums about fixed centres. The `totals` of several threads add up."""
+
+    def __init__(self, centres: Array, products: bool) -> None:
+        k, d = centres.shape
+        strips, batch = -(-d // WIDTH), BATCH_PANELS * WIDTH
+        self._centres = np.zeros((k, strips * WIDTH))
+        self._centres[:, :d] = centres
+        self._narrow = not products and d <= _NARROW
+        if not self._narrow:
+            self._scratch = aligned_zeros((4, strips, batch, WIDTH), np.float64)
+            self._chosen = np.empty(batch, np.intp)
+        self.totals = np.zeros((k, 3 + products * strips * WIDTH, strips * WIDTH))
+
+    def add(self, panels: Array, weights: Array) -> None:
+        if self._narrow:
+            add_narrow_deviations(panels, weights, self._centres, self.totals)
+        else:
+            add_deviations(panels, weights, self._centres, self._scratch, self._chosen, self.totals)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def to_moments(totals: Array, centres: Array) -> Moments:
+    """Each component's moments, from the totals of `Deviations`."""
+    d = centres.shape[1]
+    weight, sums = totals[:, 0, :1], totals[:, 1, :d]
+    offset, scatter = sums / np.where(weight > 0, weight, 1), None
+    if totals.shape[1] > 3:
+        upper = totals[:, 3 : 3 + d, :d] - sums[:, :, None] * offset[:, None, :]
+        scatter = np.where(np.tri(d, dtype=bool), upper.swapaxes(1, 2), upper)
+    squares = np.maximum(totals[:, 2, :d] - sums * offset, 0)
+    return Moments(weight, centres, offset, squares, scatter)
+
+
+def too_far(found: Moments, floor: Array | float) -> bool:
+    """Whether the centres were so far from the means that the sums must be made again.
+
+    `floor` is what will be added to the variances, and hides any smaller error.
+    """
+    return bool((found.offset**2 / _FAR > found.variance + floor).any())

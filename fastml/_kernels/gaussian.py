@@ -1,0 +1,223 @@
+"""Gaussian densities and weighted deviations, in float64, for mixtures, HMMs and naive Bayes.
+
+Rows lie across the lanes of panels (see `pairwise`), and scores likewise: (panels, components,
+width). Everything is computed from ``x - mean``, so no offset can cause cancellation.
+"""
+
+from typing import NamedTuple
+
+from fastml._kernels.pairwise import PANEL_REGISTERS
+from fastml._kernels.rows import Array
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import (
+    fma,
+    lanes,
+    largest,
+    load,
+    load_as,
+    maximum,
+    peek,
+    poke,
+    splat,
+    store,
+    total,
+    transpose,
+    where,
+    zeros,
+)
+from fastml._runtime.simd_math import exp, log
+from fastml._runtime.vector import Vector
+
+TILE = 4  # vectors of two registers: eight accumulators hide the latency of both FMA units
+LOWEST = -1e308  # stands in for a maximum of minus infinity, which cannot be subtracted
+BATCH_PANELS = 16
+_NEGLIGIBLE = 2.0**-60  # of a component's weight
+
+
+class Gaussians(NamedTuple):
+    """Component j has the log density ``constants[j] - |(x - means[j]) @ factor|² / 2``."""
+
+    means: Array
+    # Diagonal: (components, features). Upper triangular: (components or 1, tiles, features, TILE).
+    factors: Array
+    constants: Array
+
+
+@inline
+def outer_tile(
+    vectors: Array, first: int, step: int, scalars: Array, at: int, stride: int, count: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """The sum over i of ``vectors[first + i * step]`` times the four scalars at i's stride."""
+    a0 = a1 = a2 = a3 = zeros(vectors, PANEL_REGISTERS)
+    for i in range(count):
+        vector, row = load_as(a0, vectors, first + i * step), at + i * stride
+        a0 = fma(peek(scalars, row), vector, a0)
+        a1 = fma(peek(scalars, row + 1), vector, a1)
+        a2 = fma(peek(scalars, row + 2), vector, a2)
+        a3 = fma(peek(scalars, row + 3), vector, a3)
+    return a0, a1, a2, a3
+
+
+@kernel
+def diagonal_log_densities(panels: Array, gaussians: Gaussians, scores: Array) -> None:
+    means, factors, constants = gaussians
+    zero = zeros(panels, PANEL_REGISTERS)
+    (k, d), width = means.shape, lanes(zero)
+    for p in range(len(panels)):
+        for j in range(0, k, 3):
+            j1, j2 = min(j + 1, k - 1), min(j + 2, k - 1)  # three at once, or the last one again
+            a0 = a1 = a2 = zero
+            for f in range(d):
+                x = load_as(zero, panels, (p * d + f) * width)
+                y0 = (x - peek(means, j * d + f)) * peek(factors, j * d + f)
+                y1 = (x - peek(means, j1 * d + f)) * peek(factors, j1 * d + f)
+                y2 = (x - peek(means, j2 * d + f)) * peek(factors, j2 * d + f)
+                a0, a1, a2 = fma(y0, y0, a0), fma(y1, y1, a1), fma(y2, y2, a2)
+            store(scores, (p * k + j) * width, fma(a0, -0.5, peek(constants, j)))
+            store(scores, (p * k + j1) * width, fma(a1, -0.5, peek(constants, j1)))
+            store(scores, (p * k + j2) * width, fma(a2, -0.5, peek(constants, j2)))
+
+
+@kernel
+def full_log_densities(panels: Array, gaussians: Gaussians, centred: Array, scores: Array) -> None:
+    """`centred` is scratch of one panel."""
+    means, factors, constants = gaussians
+    zero = zeros(panels, PANEL_REGISTERS)
+    (k, d), width, tiles = means.shape, lanes(zero), factors.shape[1]
+    for j in range(k):
+        own = min(j, len(factors) - 1) * tiles
+        for p in range(len(panels)):
+            for f in range(d):
+                x = load_as(zero, panels, (p * d + f) * width)
+                store(centred, f * width, x - peek(means, j * d + f))
+            squares = zero
+            for tile in range(tiles):
+                at, depth = (own + tile) * d * TILE, min((tile + 1) * TILE, d)
+                y0, y1, y2, y3 = outer_tile(centred, 0, width, factors, at, TILE, depth)
+                squares += fma(y0, y0, y1 * y1) + fma(y2, y2, y3 * y3)
+            store(scores, (p * k + j) * width, fma(squares, -0.5, peek(constants, j)))
+
+
+@kernel
+def normalise_lanes(scores: Array, log_sums: Array) -> None:
+    """Turn each lane's scores into probabilities, and keep its log-sum-exp."""
+    zero = zeros(scores, PANEL_REGISTERS)
+    k, width = scores.shape[1], lanes(zero)
+    for p in range(len(scores)):
+        top, mass, first = splat(zero, LOWEST), zero, p * k
+        for j in range(first, first + k):
+            top = maximum(load_as(zero, scores, j * width), top)
+        for j in range(first, first + k):
+            share = exp(load_as(zero, scores, j * width) - top)
+            store(scores, j * width, share)
+            mass += share
+        scale = 1.0 / mass
+        for j in range(first, first + k):
+            store(scores, j * width, load_as(zero, scores, j * width) * scale)
+        store(log_sums, p * width, top + log(mass))
+
+
+@kernel
+def best_in_lanes(scores: Array, labels: Array) -> None:
+    """Each lane's greatest score; of equals, the first."""
+    zero = zeros(scores, PANEL_REGISTERS)
+    k, width = scores.shape[1], lanes(zero)
+    for p in range(len(scores)):
+        top, best = load_as(zero, scores, p * k * width), zero
+        for j in range(1, k):
+            score = load_as(zero, scores, (p * k + j) * width)
+            best, top = where(score > top, j, best), maximum(score, top)
+        store(labels, p * width, best)
+
+
+@kernel
+def add_deviations(
+    panels: Array, weights: Array, centres: Array, scratch: Array, chosen: Array, totals: Array
+) -> None:
+    """Add each component's weighted deviations from its centre, skipping negligible weights.
+
+    ``totals[j]`` has rows for the weight (in its first cell), the sums, the squares and, if there
+    are more, the upper triangle of the products. Features lie across the lanes here, padded to
+    the width. `scratch` is (4, strips, batch, width): rows, deviations, weighted ones, weights.
+    """
+    zero = zeros(panels, PANEL_REGISTERS)
+    d, width, (k, depth, padded) = panels.shape[1], lanes(zero), totals.shape
+    side, strip = lanes(panels), BATCH_PANELS * width * width
+    layer = strip * (padded // width)
+    for first in range(0, len(panels), BATCH_PANELS):
+        count = min(BATCH_PANELS, len(panels) - first)
+        for p in range(count):
+            for f in range(0, d, side):
+                square = f // width * strip + p * width * width + f % width
+                for half in range(0, width, side):
+                    for r in range(side):
+                        source = ((first + p) * d + min(f + r, d - 1)) * width + half
+                        store(scratch, square + (half + r) * width, load(panels, source))
+                    transpose(scratch, square + half * width, width)
+        for j in range(k):
+            own, mass, kept = j * depth * padded, zero, 0
+            for p in range(first, first + count):
+                mass += load_as(zero, weights, (p * k + j) * width)
+            floor = _NEGLIGIBLE * max(largest(mass), peek(totals, own))
+            poke(totals, own, peek(totals, own) + total(mass))
+            for p in range(count):
+                for r in range(width):
+                    weight = peek(weights, ((first + p) * k + j) * width + r)
+                    poke(chosen, kept, (p * width + r) * width)
+                    poke(scratch, 3 * layer + kept, weight)
+                    kept += weight > floor
+            for f in range(0, padded, width):
+                centre, at = load_as(zero, centres, j * padded + f), f // width * strip
+                sums = squares = zero
+                for q in range(kept):
+                    deviation = load_as(zero, scratch, at + peek(chosen, q)) - centre
+                    weighted = deviation * peek(scratch, 3 * layer + q)
+                    sums, squares = sums + weighted, fma(weighted, deviation, squares)
+                    if depth > 3:
+                        store(scratch, layer + at + q * width, deviation)
+                        store(scratch, 2 * layer + at + q * width, weighted)
+                add_to(totals, own + padded + f, sums)
+                add_to(totals, own + 2 * padded + f, squares)
+            for f in range(0, d if depth > 3 and kept else 0, TILE):
+                left = layer + f // width * strip + f % width
+                for column in range(f // width, padded // width):
+                    right = 2 * layer + column * strip
+                    tile = outer_tile(scratch, right, width, scratch, left, width, kept)
+                    for r in range(TILE):
+                        add_to(totals, own + (3 + f + r) * padded + column * width, tile[r])
+
+
+@kernel
+def add_narrow_deviations(panels: Array, weights: Array, centres: Array, totals: Array) -> None:
+    """`add_deviations` without products, for rows too short to be worth picking out."""
+    zero = zeros(panels, PANEL_REGISTERS)
+    d, width, (k, depth, padded) = panels.shape[1], lanes(zero), totals.shape
+    for first in range(0, len(panels), BATCH_PANELS):
+        last = min(first + BATCH_PANELS, len(panels))
+        for j in range(k):
+            own, mass = j * depth * padded, zero
+            for p in range(first, last):
+                mass += load_as(zero, weights, (p * k + j) * width)
+            poke(totals, own, peek(totals, own) + total(mass))
+            for f in range(0, d, 2):
+                other = min(f + 1, d - 1)  # a repeated feature lands in the padding
+                sums = squares = next_sums = next_squares = zero
+                for p in range(first, last):
+                    weight = load_as(zero, weights, (p * k + j) * width)
+                    y = load_as(zero, panels, (p * d + f) * width) - peek(centres, j * padded + f)
+                    z = load_as(zero, panels, (p * d + other) * width)
+                    z -= peek(centres, j * padded + other)
+                    sums, squares = sums + y * weight, fma(y * weight, y, squares)
+                    next_sums, next_squares = (
+                        next_sums + z * weight,
+                        fma(z * weight, z, next_squares),
+                    )
+                found = total(sums), total(next_sums), total(squares), total(next_squares)
+                for r in range(4):
+                    at = own + (1 + r // 2) * padded + f + r % 2
+                    poke(totals, at, peek(totals, at) + found[r])
+
+
+@inline
+def add_to(array: Array, offset: int, vector: Vector) -> None:
+    store(array, offset, load_as(vector, array, offset) + vector)

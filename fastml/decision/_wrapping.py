@@ -1,0 +1,96 @@
+"""What the estimators that wrap another model share. X goes to that model as it came."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+
+from fastml._api import params
+from fastml._api.base import Estimator
+from fastml._api.distributions import check_distribution
+from fastml._api.inputs import check_weights
+from fastml._api.targets import class_weights, codes_in
+from fastml._engines.tables import logs_of
+from fastml._kernels.rows import Array
+
+PROBABILISTIC = params.has_methods("fit", "predict_proba")
+PRIORS = params.NONE | params.ARRAY_LIKE | params.instance_of(dict)
+_LOG_OF_ZERO = -1e6  # finite, so that a row which every class fails still has a posterior
+
+
+def fitted_copy(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> Any:
+    if sample_weight is not None:
+        fit_params["sample_weight"] = sample_weight
+    return clone(estimator).fit(X, y, **fit_params)
+
+
+class Wrapper(MetaEstimatorMixin, Estimator):
+    estimator: Any
+
+    @classmethod
+    def _warmup_example(cls) -> None:
+        return None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _fit_estimator(self, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
+        self.estimator_ = fitted_copy(self.estimator, X, y, sample_weight, **fit_params)
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+            if hasattr(self.estimator_, name):
+                setattr(self, name, getattr(self.estimator_, name))
+
+    def _posteriors(self, X: Any) -> Array:
+        self._require_fitted()
+        return np.asarray(self.estimator_.predict_proba(X))
+
+
+def log_posteriors(model: Any, X: Any) -> Array:
+    """In logs where the model offers them, since those do not underflow."""
+    with np.errstate(divide="ignore"):
+        logs = model.predict_log_proba(X) if hasattr(model, "predict_log_proba") else None
+    logs = np.asarray(logs_of(model.predict_proba(X)) if logs is None else logs, np.float64)
+    return np.where(np.isneginf(logs), _LOG_OF_ZERO, logs)
+
+
+def label_order(labels: Any, classes: Array, name: str) -> list[int]:
+    """Where each of the classes stands among the labels of a dict, series or frame."""
+    listed = list(labels)
+    if len(listed) != len(classes) or set(listed) != set(classes.tolist()):
+        raise ValueError(f"{name} is labelled {listed}, but the classes are {classes.tolist()}.")
+    return [listed.index(label) for label in classes.tolist()]
+
+
+def check_priors(priors: Any, classes: Array, name: str) -> Array:
+    """Priors in the order of the classes; a dict or a pandas series is read by label."""
+    if isinstance(priors, Mapping) or hasattr(priors, "iloc"):
+        given = dict(priors)
+        priors = np.array(list(given.values()))[label_order(given, classes, name)]
+    return check_distribution(priors, name, (len(classes),))
+
+
+def class_shares(classes: Array, y: Array, sample_weight: Any, class_weight: Any = None) -> Array:
+    codes, weights = codes_in(classes, y), check_weights(sample_weight, len(y))
+    mass = np.bincount(codes, weights, len(classes))
+    mass *= class_weights(class_weight, classes, codes, weights)
+    shares: Array = mass / mass.sum()
+    return shares
+
+
+def training_priors(model: Any, y: Array, sample_weight: Any) -> Array:
+    """The priors that a fitted model's posteriors rest on: its own, or the classes' weights."""
+    classes = np.asarray(model.classes_)
+    while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
+        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
+    if hasattr(model, "class_log_prior_"):
+        return np.exp(model.class_log_prior_)
+    for name in ("class_prior_", "priors_"):
+        if hasattr(model, name):
+            return np.asarray(getattr(model, name), np.float64)
+    return class_shares(classes, y, sample_weight, getattr(model, "class_weight", None))

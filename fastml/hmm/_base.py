@@ -1,0 +1,267 @@
+"""What hidden Markov models share: the chain, Baum-Welch, decoding and sampling."""
+
+import math
+import sys
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+
+from fastml._api import params
+from fastml._api.base import Estimator, fits
+from fastml._api.distributions import check_distribution, check_shaped, refuse_first
+from fastml._engines.hmm import Sequences
+from fastml._engines.hmm_emissions import Emissions
+from fastml._engines.hmm_logs import Chain, Expectation, viterbi
+from fastml._engines.tables import cumulative, draw
+from fastml._kernels.rows import Array
+from fastml._runtime.progress import Progress
+
+PRIOR = params.real() | params.ARRAY_LIKE
+
+
+def letters(allowed: str) -> params.Rule:
+    return params.Rule(
+        lambda value: isinstance(value, str) and set(value) <= set(allowed),
+        f"a string of letters from {allowed!r}",
+    )
+
+
+@dataclass
+class ConvergenceMonitor:
+    """The course of a fit. `history` holds the log-likelihood before each update."""
+
+    tol: float
+    n_iter: int
+    verbose: bool
+    history: list[float] = field(default_factory=list)
+    iter: int = 0
+
+    def report(self, log_prob: float) -> None:
+        if self.verbose:
+            gain = log_prob - self.history[-1] if self.history else math.nan
+            print(f"{self.iter + 1:10d} {log_prob:16.8f} {gain:+16.8f}", file=sys.stderr)
+        self.history.append(log_prob)
+        self.iter += 1
+
+    @property
+    def converged(self) -> bool:
+        """As in hmmlearn, this is also true once `n_iter` iterations have been used up."""
+        stalled = self.iter > 1 and self.history[-1] - self.history[-2] < self.tol
+        return stalled or self.iter == self.n_iter
+
+
+def _sequences(lengths: Any, n_rows: int) -> Sequences:
+    if lengths is None:
+        return Sequences(np.array([n_rows]))
+    sizes = check_shaped(lengths, "lengths", (None,))
+    refuse_first(sizes, (sizes < 0) | (sizes != np.rint(sizes)), "lengths", "Not a length")
+    if sizes.sum() != n_rows:
+        raise ValueError(f"lengths sums to {sizes.sum():.0f}, but X has {n_rows} rows.")
+    return Sequences(sizes[sizes > 0].astype(np.intp))
+
+
+def _require_possible(found: Expectation) -> None:
+    if not math.isfinite(found.log_likelihood):
+        raise ValueError("X has probability zero under the model, so its states have no posterior.")
+
+
+class BaseHMM(Estimator):
+    _rules: ClassVar[dict[str, params.Rule]] = {
+        "n_components": params.integer(1),
+        "startprob_prior": PRIOR,
+        "transmat_prior": PRIOR,
+        "algorithm": params.one_of("viterbi", "map"),
+        "random_state": params.RANDOM_STATE,
+        "n_iter": params.integer(0),
+        "tol": params.real(brackets="[]"),
+        "verbose": params.VERBOSE,
+        "implementation": params.one_of("log", "scaling"),
+    }
+    _emission_attributes: ClassVar[tuple[str, ...]]
+    n_components: int
+    algorithm: str
+    random_state: Any
+    n_iter: int
+    tol: float
+    verbose: bool
+    params: str
+    init_params: str
+    startprob_: Array
+    transmat_: Array
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _observations(self, X: Any, reset: bool) -> tuple[Any, int]:
+        """X as `_emissions` takes it, and its number of rows."""
+        raise NotImplementedError
+
+    def _emissions(self, observations: Any) -> Emissions:
+        raise NotImplementedError
+
+    def _start_emissions(self, observations: Any) -> None:
+        raise NotImplementedError
+
+    def _iterate(self, observations: Any, sequences: Sequences) -> Expectation:
+        """Take the expectation, and update the emissions from it."""
+        raise NotImplementedError
+
+    def _emit(self, states: Array, random: np.random.RandomState) -> Array:
+        raise NotImplementedError
+
+    def _n_emission_parameters(self) -> int:
+        raise NotImplementedError
+
+    def _require_fitted(self) -> None:
+        """A model is ready once it has its probabilities, whether fitted or set by hand."""
+        for name in ("startprob_", "transmat_", *self._emission_attributes):
+            if name not in self.__dict__:
+                raise NotFittedError(
+                    f"This {type(self).__name__} is not fitted yet: call 'fit', or set "
+                    f"{name.lstrip('_')}."
+                )
+
+    def _needs_start(self, letter: str, name: str) -> bool:
+        return letter in self.init_params or name not in self.__dict__
+
+    def _prior(self, name: str, shape: tuple[int, ...]) -> Array:
+        prior = check_shaped(getattr(self, name), name)
+        try:
+            return np.broadcast_to(prior, shape)
+        except ValueError:
+            raise ValueError(f"{name} has shape {prior.shape}, but needs {shape}.") from None
+
+    def _updated(self, old: Array, counts: Array, prior: str) -> Array:
+        """The posterior mode of each row. Zeros stay, and so does a row that nothing informs."""
+        mass = np.maximum(self._prior(prior, old.shape) - 1 + counts, 0) * (old > 0)
+        sums = mass.sum(-1, keepdims=True)
+        return np.divide(mass, sums, out=old.copy(), where=sums > 0)
+
+    def _chain(self) -> Chain:
+        k = self.n_components
+        return Chain(
+            check_distribution(self.startprob_, "startprob_", (k,)),
+            check_distribution(self.transmat_, "transmat_", (k, k)),
+        )
+
+    def _count(self, emissions: Emissions, sequences: Sequences) -> Expectation:
+        found = sequences.expect(self._chain(), emissions, count=True)
+        _require_possible(found)
+        return found
+
+    @fits
+    def fit(self, X: Any, lengths: Any = None) -> Self:
+        """Run Baum-Welch on the rows of X: one sequence, or several of the given `lengths`."""
+        observations, n_rows = self._observations(X, reset=True)
+        sequences, k = _sequences(lengths, n_rows), self.n_components
+        random = check_random_state(self.random_state)
+        if self._needs_start("s", "startprob_"):
+            self.startprob_ = random.dirichlet(np.full(k, 1 / k))
+        if self._needs_start("t", "transmat_"):
+            self.transmat_ = random.dirichlet(np.full(k, 1 / k), size=k)
+        self._start_emissions(observations)
+        chain, monitor = self._chain(), ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        with Progress("Baum-Welch", self.n_iter) as progress:
+            while not monitor.converged:
+                found = self._iterate(observations, sequences)
+                if "s" in self.params:
+                    self.startprob_ = self._updated(chain.initial, found.starts, "startprob_prior")
+                if "t" in self.params:
+                    counts = found.transitions
+                    self.transmat_ = self._updated(chain.transitions, counts, "transmat_prior")
+                chain = Chain(np.asarray(self.startprob_, float), np.asarray(self.transmat_, float))
+                monitor.report(found.log_likelihood)
+                progress.advance(log_likelihood=found.log_likelihood)
+        self.monitor_ = monitor
+        return self
+
+    def _query(self, X: Any, lengths: Any) -> tuple[Chain, Emissions, Sequences]:
+        self._require_fitted()
+        observations, n_rows = self._observations(X, reset=False)
+        return self._chain(), self._emissions(observations), _sequences(lengths, n_rows)
+
+    def score(self, X: Any, lengths: Any = None) -> float:
+        """Return the log-likelihood of the sequences; minus infinity if one is impossible."""
+        chain, emissions, sequences = self._query(X, lengths)
+        return sequences.expect(chain, emissions).log_likelihood
+
+    def score_samples(self, X: Any, lengths: Any = None) -> tuple[float, Array]:
+        """Return the log-likelihood, and each row's posterior over the states."""
+        chain, emissions, sequences = self._query(X, lengths)
+        posteriors = np.empty((len(sequences.begins), self.n_components))
+        found = sequences.expect(chain, emissions, posteriors=posteriors)
+        _require_possible(found)
+        return found.log_likelihood, posteriors
+
+    def predict_proba(self, X: Any, lengths: Any = None) -> Array:
+        """Return each row's posterior over the states, given its whole sequence."""
+        return self.score_samples(X, lengths)[1]
+
+    def decode(
+        self, X: Any, lengths: Any = None, algorithm: str | None = None
+    ) -> tuple[float, Array]:
+        """Return a score and a state for each row.
+
+        "viterbi" gives the likeliest path and its log probability. "map" gives each row's
+        likeliest state, and the expected number of them that are right.
+        """
+        algorithm = algorithm or self.algorithm
+        self._rules["algorithm"].check("algorithm", algorithm, type(self).__name__)
+        if algorithm == "map":
+            posteriors = self.predict_proba(X, lengths)
+            return float(posteriors.max(1).sum()), posteriors.argmax(1)
+        chain, emissions, sequences = self._query(X, lengths)
+        return viterbi(chain, emissions, sequences.begins)
+
+    def predict(self, X: Any, lengths: Any = None) -> Array:
+        """Return the states that `decode` finds."""
+        return self.decode(X, lengths)[1]
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
+    ) -> tuple[Array, Array]:
+        """Return the observations and states of one sequence, begun in `currstate` if given."""
+        self._require_fitted()
+        params.integer(1).check("n_samples", n_samples, "sample")
+        state_rule = params.NONE | params.integer(0, self.n_components - 1)
+        state_rule.check("currstate", currstate, "sample")
+        chain = self._chain()
+        random = check_random_state(self.random_state if random_state is None else random_state)
+        uniforms, steps = random.random_sample(n_samples), cumulative(chain.transitions).tolist()
+        first = draw(chain.initial, uniforms[:1])[0] if currstate is None else currstate
+        walk = accumulate(
+            uniforms[1:].tolist(), lambda state, u: bisect_right(steps[state], u), initial=first
+        )
+        states = np.fromiter(walk, np.intp, n_samples)
+        return self._emit(states, random), states
+
+    def get_stationary_distribution(self) -> Array:
+        """Return a distribution over the states that `transmat_` leaves as it is."""
+        if "transmat_" not in self.__dict__:
+            self._require_fitted()
+        k = self.n_components
+        balance = check_distribution(self.transmat_, "transmat_", (k, k)).T.copy()
+        # Outflows are summed, not taken from 1, which would round a sticky state's to nothing.
+        np.fill_diagonal(balance, 0)
+        balance -= np.diag(balance.sum(0))
+        equations = np.vstack([balance / (np.abs(balance).max() or 1), np.ones(k)])
+        shares = np.maximum(np.linalg.lstsq(equations, np.eye(k + 1)[k])[0], 0)
+        return shares / shares.sum()
+
+    def _n_parameters(self) -> int:
+        return self.n_components**2 - 1 + self._n_emission_parameters()
+
+    def aic(self, X: Any, lengths: Any = None) -> float:
+        """Return Akaike's information criterion; lower is better."""
+        return -2 * self.score(X, lengths) + 2 * self._n_parameters()
+
+    def bic(self, X: Any, lengths: Any = None) -> float:
+        """Return the Bayesian information criterion; lower is better."""
+        return -2 * self.score(X, lengths) + self._n_parameters() * math.log(len(X))

@@ -1,0 +1,146 @@
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags, check_random_state
+
+from fastml._api import params as rules
+from fastml._api.distributions import check_codes, check_distribution
+from fastml._api.inputs import check_columns, to_numbers
+from fastml._engines.hmm import Sequences
+from fastml._engines.hmm_emissions import Symbols
+from fastml._engines.hmm_logs import Expectation
+from fastml._engines.tables import draw
+from fastml._kernels.rows import Array
+from fastml.hmm._base import PRIOR, BaseHMM, letters
+
+MAX_SYMBOLS = 2**24
+_GAP = -1
+
+
+class CategoricalHMM(BaseHMM):
+    """A hidden Markov model that emits symbols 0, 1, 2, ... X is one column; NaN is a gap.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of states.
+    startprob_prior, transmat_prior, emissionprob_prior : float or array, default=1.0
+        Dirichlet concentrations; 1 gives maximum likelihood.
+    n_features : int, optional
+        The number of symbols; by default, one more than the greatest in the training data.
+    algorithm : {"viterbi", "map"}, default="viterbi"
+        What `decode` and `predict` use.
+    random_state : int, RandomState or None
+    n_iter : int, default=10
+    tol : float, default=0.01
+        Stop once the log-likelihood gains less.
+    verbose : bool, default=False
+    params, init_params : str, default="ste"
+        What `fit` updates, and what it starts afresh: (s)tarts, (t)ransitions, (e)missions.
+    implementation : {"log", "scaling"}, default="log"
+        Left to fastml, which scales where that is exact and uses logs elsewhere.
+
+    Attributes
+    ----------
+    startprob_ : ndarray of shape (n_components,)
+    transmat_ : ndarray of shape (n_components, n_components)
+        Row i holds the probabilities of the state that follows state i.
+    emissionprob_ : ndarray of shape (n_components, n_features)
+    monitor_ : ConvergenceMonitor
+
+    Examples
+    --------
+    >>> from fastml.hmm import CategoricalHMM
+    >>> model = CategoricalHMM(2)
+    >>> model.startprob_, model.transmat_ = [0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]]
+    >>> model.emissionprob_ = [[0.9, 0.1], [0.2, 0.8]]
+    >>> model.predict([[0], [0], [1], [float("nan")], [1]])
+    array([0, 0, 1, 1, 1])
+    """
+
+    _rules = BaseHMM._rules | {
+        "emissionprob_prior": PRIOR,
+        "n_features": rules.NONE | rules.integer(1, MAX_SYMBOLS),
+        "params": letters("ste"),
+        "init_params": letters("ste"),
+    }
+    _emission_attributes = ("emissionprob_",)
+    emissionprob_: Array
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        *,
+        emissionprob_prior: Any = 1.0,
+        n_features: int | None = None,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = 10,
+        tol: float = 0.01,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "log",
+    ) -> None:
+        self.n_components = n_components
+        self.startprob_prior = startprob_prior
+        self.transmat_prior = transmat_prior
+        self.emissionprob_prior = emissionprob_prior
+        self.n_features = n_features
+        self.algorithm = algorithm
+        self.random_state = random_state
+        self.n_iter = n_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.params = params
+        self.init_params = init_params
+        self.implementation = implementation
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.positive_only = True
+        return tags
+
+    def _table(self) -> Array:
+        shape = self.n_components, self.n_features
+        return check_distribution(self.emissionprob_, "emissionprob_", shape)
+
+    def _observations(self, X: Any, reset: bool) -> tuple[Array, int]:
+        numbers = to_numbers(X, "X")
+        if not isinstance(numbers, np.ndarray) or numbers.shape[1] != 1 or not len(numbers):
+            raise ValueError(
+                f"X must be one dense column of symbols, not of shape {numbers.shape}."
+            )
+        if reset or "n_features_in_" in self.__dict__:
+            check_columns(self, X, 1, reset)
+        afresh = reset and self._needs_start("e", "emissionprob_")
+        n_symbols = self.n_features or MAX_SYMBOLS if afresh else self._table().shape[1]
+        return check_codes(numbers, "X", n_symbols, gap=_GAP).reshape(-1), len(numbers)
+
+    def _start_emissions(self, observations: Array) -> None:
+        if self._needs_start("e", "emissionprob_"):
+            n_symbols = self.n_features or max(int(observations.max()), 0) + 1
+            table = check_random_state(self.random_state).rand(self.n_components, n_symbols)
+            self.emissionprob_ = table / table.sum(1, keepdims=True)
+
+    def _emissions(self, observations: Array) -> Symbols:
+        return Symbols(observations, self._table())
+
+    def _iterate(self, observations: Array, sequences: Sequences) -> Expectation:
+        found = self._count(self._emissions(observations), sequences)
+        if "e" in self.params:
+            counts = found.emitted[1:].T
+            self.emissionprob_ = self._updated(self._table(), counts, "emissionprob_prior")
+        return found
+
+    def _emit(self, states: Array, random: np.random.RandomState) -> Array:
+        uniforms, symbols = random.random_sample(len(states)), np.empty((len(states), 1), np.intp)
+        for state, row in enumerate(self._table()):
+            own = states == state
+            symbols[own, 0] = draw(row, uniforms[own])
+        return symbols
+
+    def _n_emission_parameters(self) -> int:
+        return self.n_components * (self._table().shape[1] - 1)

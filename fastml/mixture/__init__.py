@@ -1,0 +1,5 @@
+"""Mixture models."""
+
+from fastml.mixture._gaussian import GaussianMixture
+
+__all__ = ["GaussianMixture"]

@@ -1,0 +1,317 @@
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from fastml._api import params
+from fastml._api.base import Estimator, fits
+from fastml._api.distributions import (
+    check_distribution,
+    check_shaped,
+    check_spread,
+    engine_spread,
+    spread_parameters,
+    spread_shape,
+    user_spread,
+)
+from fastml._api.inputs import check_X
+from fastml._engines import gaussian, mixture
+from fastml._engines.matrix import frozen
+from fastml._engines.mixture import Mixture, Statistics
+from fastml._engines.moments import Moments
+from fastml._kernels.gaussian import Gaussians
+from fastml._kernels.rows import Array
+from fastml._runtime.progress import Progress
+from fastml.cluster import KMeans, kmeans_plusplus
+
+
+class _Run(NamedTuple):
+    mixture: Mixture
+    lower_bounds: list[float]
+    lower_bound: float
+    converged: bool
+
+
+def _precisions(factors: Array) -> Array:
+    return factors**2 if factors.ndim == 2 else factors @ factors.mT
+
+
+class GaussianMixture(DensityMixin, Estimator):
+    """A mixture of Gaussians, fitted by expectation-maximisation.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    tol : float, default=1e-3
+        Stop once the mean log-likelihood changes less.
+    reg_covar : float, default=1e-6
+        Added to every variance.
+    max_iter : int, default=100
+    n_init : int, default=1
+        Starts to try; the likeliest result is kept.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+    weights_init, means_init, precisions_init : array, optional
+        Each replaces its part of the start.
+    random_state : int, RandomState or None
+    warm_start : bool, default=False
+        Go on from the last fit.
+    verbose : int, default=0
+    verbose_interval : int, default=10
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    means_ : ndarray of shape (n_components, n_features)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        Of shape (k, d, d) if full, (d, d) if tied, (k, d) if diag and (k,) if spherical.
+    converged_ : bool
+    n_iter_ : int
+    lower_bound_ : float
+        The mean log-likelihood before the last update.
+    lower_bounds_ : list of float
+
+    Examples
+    --------
+    >>> from fastml.mixture import GaussianMixture
+    >>> model = GaussianMixture(2, random_state=0).fit([[1], [2], [3], [11], [12], [13]])
+    >>> model.means_[model.predict([[0], [20]])].round(3)
+    array([[ 2.],
+           [12.]])
+    """
+
+    _rules: ClassVar[dict[str, params.Rule]] = {
+        "n_components": params.integer(1),
+        "covariance_type": params.one_of("full", "tied", "diag", "spherical"),
+        "tol": params.real(0),
+        "reg_covar": params.real(0),
+        "max_iter": params.integer(0),
+        "n_init": params.integer(1),
+        "init_params": params.one_of("kmeans", "k-means++", "random", "random_from_data"),
+        "weights_init": params.NONE | params.ARRAY_LIKE,
+        "means_init": params.NONE | params.ARRAY_LIKE,
+        "precisions_init": params.NONE | params.ARRAY_LIKE,
+        "random_state": params.RANDOM_STATE,
+        "warm_start": params.BOOLEAN,
+        "verbose": params.VERBOSE,
+        "verbose_interval": params.integer(1),
+    }
+    weights_: Array
+    means_: Array
+    covariances_: Array
+    precisions_cholesky_: Array
+    lower_bound_: float
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float = 1e-6,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+
+    @classmethod
+    def _warmup_example(cls) -> "GaussianMixture":
+        return cls(2, max_iter=2)
+
+    def _first_moments(self, X: Array, random: np.random.RandomState) -> Moments:
+        k, products = self.n_components, self.covariance_type in ("full", "tied")
+        if self.init_params == "kmeans":
+            clusters = KMeans(k, n_init=1, random_state=random).fit(X)
+            centres = clusters.cluster_centers_
+            return mixture.moments_of_labels(X, clusters.labels_, centres, products, self.reg_covar)
+        if self.init_params == "random":
+            shares = random.uniform(size=(len(X), k))
+            shares /= shares.sum(1, keepdims=True)
+            return mixture.moments_of_shares(X, shares, products, self.reg_covar)
+        if self.init_params == "k-means++":
+            rows = kmeans_plusplus(X, k, random_state=random)[1]
+        else:
+            rows = random.choice(len(X), k, replace=False)
+        return mixture.moments_of_shares(frozen(X[rows]), np.eye(k), products, self.reg_covar)
+
+    def _start(self, X: Array, random: np.random.RandomState) -> Mixture:
+        k, d, given = self.n_components, X.shape[1], {}
+        if self.weights_init is not None:
+            given["weights"] = check_distribution(self.weights_init, "weights_init", (k,))
+        if self.means_init is not None:
+            given["means"] = check_shaped(self.means_init, "means_init", (k, d))
+        if self.precisions_init is not None:
+            inverse = check_spread(
+                self.precisions_init, "precisions_init", self.covariance_type, k, d
+            )
+            given["covariances"] = 1 / inverse if inverse.ndim == 2 else np.linalg.inv(inverse)
+            given["factors"] = gaussian.factors_of_precisions(inverse)
+        if len(given) == len(Mixture._fields):
+            return Mixture(**given)
+        found = self._first_moments(X, random)
+        if "factors" in given:  # the clusters' own covariances may well be singular
+            weights = found.weight[:, 0] / found.weight.sum()
+            return Mixture(**{"weights": weights, "means": found.mean} | given)
+        return mixture.maximise(found, self.covariance_type, self.reg_covar)._replace(**given)
+
+    def _iterate(
+        self, expect: Callable[[Mixture], Statistics], current: Mixture, bound: float
+    ) -> _Run:
+        bounds: list[float] = []
+        converged = False
+        with Progress("EM", self.max_iter) as progress:
+            while len(bounds) < self.max_iter and not converged:
+                found = expect(current)
+                current = mixture.maximise(found.moments, self.covariance_type, self.reg_covar)
+                bounds.append(found.log_likelihood / round(found.moments.weight.sum()))
+                change, bound = bounds[-1] - bound, bounds[-1]
+                converged = abs(change) < self.tol
+                progress.advance(log_likelihood=bound)
+                if self.verbose and len(bounds) % self.verbose_interval == 0:
+                    print(f"  Iteration {len(bounds)}: the lower bound changed by {change:.5f}")
+        if self.verbose:
+            print(f"{'Converged' if converged else 'Stopped'} at a lower bound of {bound:.5f}")
+        return _Run(current, bounds, bound, converged)
+
+    def _keep(self, run: _Run, dtype: Any) -> None:
+        if not run.converged and self.max_iter > 0:
+            warnings.warn(
+                f"The best of the starts did not converge in max_iter={self.max_iter} iterations. "
+                "Raise max_iter or tol, or try another start.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        weights, means, covariances, factors = run.mixture
+        self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
+        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
+            np.array(user_spread(spread, self.covariance_type), dtype, order="C")
+            for spread in (covariances, _precisions(factors), factors)
+        )
+        self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
+        self.lower_bound_, self.lower_bounds_ = run.lower_bound, run.lower_bounds
+
+    @fits
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the mixture to the rows of X; y is ignored."""
+        resumed = self.warm_start and hasattr(self, "converged_")
+        X = check_X(self, X, reset=not resumed, sparse=False, min_rows=2)
+        if len(X) < self.n_components:
+            raise ValueError(f"n_samples={len(X)} should be >= n_components={self.n_components}.")
+        expect = partial(mixture.statistics, X, reg_covar=self.reg_covar)
+        if resumed:
+            check_shaped(self.means_, "means_", (self.n_components, X.shape[1]))
+            best = self._iterate(expect, self._mixture(X.shape[1]), self.lower_bound_)
+        else:
+            random = check_random_state(self.random_state)
+            starts = (self._start(X, random) for _ in range(self.n_init))
+            runs = (self._iterate(expect, start, -math.inf) for start in starts)
+            best = max(runs, key=lambda run: run.lower_bound)
+        self._keep(best, X.dtype)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Fit, and return each row's likeliest component."""
+        return self.fit(X).predict(X)
+
+    def _spread(self, name: str, k: int, d: int) -> Array:
+        spread = check_shaped(getattr(self, name), name, spread_shape(self.covariance_type, k, d))
+        return engine_spread(spread, self.covariance_type, d)
+
+    def _mixture(self, d: int) -> Mixture:
+        """The fitted attributes that densities need, which a user may have replaced."""
+        means = check_shaped(self.means_, "means_", (None, d))
+        factors = self._spread("precisions_cholesky_", *means.shape)
+        if factors.ndim == 3 and np.tril(factors, -1).any():  # any root of the precision will do
+            factors = gaussian.factors_of_precisions(_precisions(factors))
+        weights = check_distribution(self.weights_, "weights_", (len(means),))
+        return Mixture(weights, means, np.empty(0), factors)
+
+    def _query(self, X: Any) -> tuple[Array, Gaussians]:
+        X = check_X(self, X, reset=False, sparse=False)
+
+        def build() -> Gaussians:
+            weights, means, _, factors = self._mixture(X.shape[1])
+            return gaussian.gaussians(means, factors, weights)
+
+        sources = self.weights_, self.means_, self.precisions_cholesky_
+        model = self._derived(f"densities of {X.shape[1]}", sources, build)
+        return X, model
+
+    def _output_type(self, X: Array) -> np.dtype[Any]:
+        return np.promote_types(X.dtype, np.asarray(self.means_).dtype)
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's likeliest component."""
+        return gaussian.most_probable(*self._query(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each row's posterior over the components."""
+        X, model = self._query(X)
+        return gaussian.posteriors(X, model, self._output_type(X))
+
+    def score_samples(self, X: Any) -> Array:
+        """Return the log density at each row."""
+        X, model = self._query(X)
+        return gaussian.log_total_densities(X, model).astype(self._output_type(X), copy=False)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log density of the rows."""
+        return float(gaussian.log_total_densities(*self._query(X)).mean())
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Return random rows, grouped by component, and the component of each."""
+        self._require_fitted()
+        params.integer(1).check("n_samples", n_samples, "sample")
+        weights, means, *_ = self._mixture(np.shape(self.means_)[-1])
+        random, (k, d) = check_random_state(self.random_state), means.shape
+        counts, covariances = (
+            random.multinomial(n_samples, weights),
+            self._spread("covariances_", k, d),
+        )
+        labels = np.repeat(np.arange(k), counts)
+        if covariances.ndim == 2:
+            noise = random.standard_normal((n_samples, d))
+            return means[labels] + noise * np.sqrt(covariances)[labels], labels
+        each = np.broadcast_to(covariances, (k, d, d))
+        return np.vstack(list(map(random.multivariate_normal, means, each, counts))), labels
+
+    def _criterion(self, X: Any, penalty: Callable[[int], float]) -> float:
+        log_densities = gaussian.log_total_densities(*self._query(X))
+        k, d = np.shape(self.means_)
+        n_parameters = k - 1 + k * d + spread_parameters(self.covariance_type, k, d)
+        return -2 * float(log_densities.sum()) + n_parameters * penalty(len(log_densities))
+
+    def aic(self, X: Any) -> float:
+        """Return Akaike's information criterion; lower is better."""
+        return self._criterion(X, lambda _: 2)
+
+    def bic(self, X: Any) -> float:
+        """Return the Bayesian information criterion; lower is better."""
+        return self._criterion(X, math.log)

@@ -1,0 +1,28 @@
+from fastml import decision
+from fastml.mixture import GaussianMixture
+from fastml.naive_bayes import GaussianNB
+from tests.contract.subject import Subject, default_data
+
+
+def ratings(estimator):
+    return default_data(GaussianNB())
+
+
+HALVES = [("even", GaussianNB(), slice(0, None, 2)), ("odd", GaussianNB(), slice(1, None, 2))]
+
+SUBJECTS = [
+    Subject(decision.MinimumLossClassifier(GaussianNB()), "decision", peer=None),
+    Subject(decision.RejectOptionClassifier(GaussianNB(), 0.0), "decision", peer=None),
+    Subject(decision.PriorCorrectedClassifier(GaussianNB()), "decision", peer=None),
+    Subject(decision.MinkowskiRegressor(GaussianNB()), "decision", data=ratings, peer=None),
+    Subject(decision.NoveltyDetector(GaussianMixture(random_state=0)), "decision", peer=None),
+    Subject(
+        decision.CombinedClassifier(HALVES),
+        "decision",
+        peer=None,
+        exempt={
+            "test_a_bad_value_is_named_by_row_and_column": "Each member counts its own columns.",
+            "test_state_is_plain_and_pickles": "Slices, which fit any width, are not plain state.",
+        },
+    ),
+]
