@@ -187,6 +187,12 @@ def test_a_penalty_acts_rightly_beside_a_huge_column(shape):
         assert_allclose(model.fit(X * units, y, weights).coef_ * units, want, atol=1e-7)
 
 
+@pytest.mark.parametrize("cls", [LinearRegression, Ridge, RidgeCV, BayesianRidge])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_one_row_gives_its_own_target(cls, layout):
+    assert_allclose(cls().fit(layout([[1.0, 2.0]]), [3.0]).predict([[5, 0]]), 3)
+
+
 @pytest.mark.parametrize("size", [1e200, 1e-200])
 def test_values_that_cannot_be_squared_are_refused(size):
     X, y, _ = sample(20, 3)

@@ -77,10 +77,10 @@ def test_the_full_solver_resolves_nearly_equal_columns():
     assert_allclose(got, principal_components(X)[1], rtol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(1500, 900), (900, 1500)])
+@pytest.mark.parametrize("shape", [(900, 600), (600, 900)])
 def test_large_sparse_data_gives_the_dense_result(shape):
     X = sp.random_array(shape, density=0.01, format="csr", rng=0)
-    model, dense = PCA(3, random_state=0).fit(X), PCA(3).fit(X.toarray())
+    model, dense = PCA(3, random_state=0).fit(X), PCA(3, svd_solver="full").fit(X.toarray())
     assert_allclose(model.components_, dense.components_, atol=1e-7)
     assert_allclose(model.explained_variance_ratio_, dense.explained_variance_ratio_)
     with pytest.raises(ValueError, match="partial_fit cannot continue"):
@@ -90,9 +90,7 @@ def test_large_sparse_data_gives_the_dense_result(shape):
 @pytest.mark.parametrize("signal", [0, 1])
 def test_krylov_passes_capture_as_much_as_the_peers_power_iterations(signal):
     rng = np.random.default_rng(0)
-    X = signal * rng.normal(size=(1100, 6)) @ rng.normal(size=(6, 1050)) + rng.normal(
-        size=(1100, 1050)
-    )
+    X = signal * rng.normal(size=(700, 6)) @ rng.normal(size=(6, 650)) + rng.normal(size=(700, 650))
     ours, theirs = (
         cls(4, random_state=0).fit(X).transform(X).var(0).sum() for cls in (PCA, peer.PCA)
     )

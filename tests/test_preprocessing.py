@@ -45,7 +45,8 @@ def test_batches_with_gaps_and_weights_equal_the_peers_fit(layout, small_blocks)
     theirs = peer.StandardScaler(with_mean=False).fit(X, sample_weight=weights)
     for name in ("mean_", "var_", "scale_", "n_samples_seen_"):
         assert_allclose(getattr(ours, name), getattr(theirs, name), err_msg=name)
-    assert type(result := ours.transform(layout(X))) is type(layout(X))
+    result = ours.transform(layout(X))
+    assert type(result) is type(layout(X))
     assert_allclose(dense(result), theirs.transform(X))
 
 

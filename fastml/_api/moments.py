@@ -45,7 +45,7 @@ def project(
     """Check X and apply a projection, which is built again when one of the attributes changes."""
     X = check_X(estimator, X, reset=False, finite=False, keep_fortran=True)
     sources = tuple(getattr(estimator, name) for name in names)
-    projected = estimator._derived(X.dtype.char, sources, lambda: build(X.dtype)).apply(X)
-    if not projected.size or not np.isfinite(projected[:, 0]).all():
+    projected, finite = estimator._derived(X.dtype.char, sources, lambda: build(X.dtype)).apply(X)
+    if not finite:
         require_finite(X)
     return projected

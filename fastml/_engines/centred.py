@@ -1,5 +1,6 @@
 """The centred, weighted design matrix ``Z = sqrt(weights) * (X - mean)``, a chunk at a time."""
 
+import operator
 from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import dense_rows, frozen, row_length, to_scipy
 from fastml._engines.memory import require_memory
 from fastml._kernels.centred import sweep_rows
@@ -18,6 +20,12 @@ from fastml._runtime.progress import Progress
 _NOTHING = frozen(np.empty(0))
 _CHUNK_VALUES = 2**15
 _FEWEST_CHUNK_ROWS = 256
+_SMALL_SPARSE = 2**20
+
+
+def may_copy(X: Matrix) -> bool:
+    """Whether a dense copy is allowed. A small sparse matrix is no more than a chunk."""
+    return not isinstance(X, Csr) or X.shape[0] * X.shape[1] <= _SMALL_SPARSE
 
 
 def fold_chunks(
@@ -57,39 +65,35 @@ def stack_chunks(
 
 
 class Projection(NamedTuple):
-    """``(X - origin) @ matrix + bias``. All three have the type of X."""
+    """``(X - origin) @ directions.T + bias``. The first two have the type of X."""
 
     origin: Array | None
-    matrix: Array
+    directions: Array
     bias: Array
 
     @classmethod
-    def of(cls, mean: Array, matrix: Array, dtype: DTypeLike, spread: Array | float) -> Self:
-        """``(X - mean) @ matrix``, whose columns have about the given `spread`.
+    def of(cls, mean: Array, directions: Array, dtype: DTypeLike, spread: Array | float) -> Self:
+        """``(X - mean) @ directions.T``, whose columns have about the given `spread`.
 
         Shifting X costs a pass, so a mean too small to swamp the result goes into the bias.
         """
         origin = mean.astype(dtype)
-        small = (np.abs(mean) @ np.abs(matrix) <= 64 * spread).all()
-        bias = (-mean if small else origin - mean) @ matrix
-        return cls(
-            None if small else origin, np.ascontiguousarray(matrix, dtype), bias.astype(dtype)
-        )
+        if (np.abs(directions) @ np.abs(mean) <= 64 * spread).all():
+            return cls(None, frozen(directions, dtype), -directions @ mean)
+        return cls(origin, frozen(directions, dtype), directions @ (origin - mean))
 
-    def apply(self, X: Matrix) -> Array:
-        """NaN and infinity pass through silently. Sparse rows are never really shifted."""
-        (origin, matrix, bias), source = self, to_scipy(X)
-        if isinstance(X, Csr) and origin is not None:
-            origin, bias = None, bias - origin @ matrix
-
-        def work(rows: slice) -> Array:
-            part = source if rows.stop - rows.start == len(out) else source[rows]
-            product: Array = (part if origin is None else part - origin) @ matrix
-            product += bias
-            return product
-
-        out = np.empty((X.shape[0], len(bias)), X.dtype)
-        return stack_chunks(work, (len(out), int(row_length(X)) or 1), out, len(bias))
+    def apply(self, X: Matrix) -> tuple[Array, bool]:
+        """The result, and whether X was shown to be finite. Sparse rows are never shifted."""
+        origin, directions, bias = self
+        if not len(bias):
+            return np.empty((X.shape[0], 0), X.dtype), False
+        if origin is None:
+            return apply_linear(X, directions, bias)
+        if isinstance(X, Csr):
+            return apply_linear(X, directions, bias - directions @ origin.astype(np.float64))
+        out, rest = np.empty((len(X), len(bias)), X.dtype), bias.astype(X.dtype)
+        stack_chunks(lambda rows: (X[rows] - origin) @ directions.T + rest, X.shape, out, len(bias))
+        return out, bool(np.isfinite(out[:, 0]).all())
 
 
 def _shift_full_columns(X: Csr, mean: Array) -> tuple[Csr, Array]:
@@ -160,10 +164,10 @@ class Design:
 
     def transposed_times(self, matrix: Array) -> Array:
         """``Z.T @ matrix``."""
-        if isinstance(self.X, Csr):
-            given = self.weigh(np.array(matrix)).T
-            return np.stack([self._sweep(None, u, True, False)[1] for u in given], axis=1)
         n_rows, d = self.shape
+        if isinstance(self.X, Csr):
+            sums = [self._sweep(None, u, True, False)[1] for u in self.weigh(np.array(matrix)).T]
+            return np.reshape(sums, (-1, d)).T
         if n_rows > d:
             return self.fold(lambda rows: self.rows(rows).T @ matrix[rows], matrix.shape[1])
         weighted, out = self.weigh(np.array(matrix)), np.empty((d, matrix.shape[1]))
@@ -189,7 +193,7 @@ class Design:
         cost = 10 + 2 * row_length(X)
         # Each block fills and adds a vector of its own, so there are few.
         blocks = 2 ** max(int(n_rows * cost / (20 * d + 200_000)).bit_length() - 1, 1)
-        sums = reduce_blocks(block, np.add, n_rows, cost, -(-n_rows // blocks))
+        sums = reduce_blocks(block, operator.iadd, n_rows, cost, -(-n_rows // blocks))
         if back and self.centred:
             sums -= self.mean * (weights @ results if len(weights) else results.sum())
         return results, sums
@@ -245,10 +249,10 @@ class Design:
 
         def of_chunk(rows: slice) -> Array:
             ones, targets = self.roots[rows, None][:, :lead], self.weigh(np.array(Y[rows]), rows)
-            return np.linalg.qr(np.concatenate([ones, self.rows(rows), targets], axis=1), "r")
+            return np.linalg.qr(np.concatenate([ones, self.rows(rows), targets], axis=1), mode="r")
 
         def of_both(a: Array, b: Array) -> Array:
-            return np.linalg.qr(np.concatenate([a, b]), "r")
+            return np.linalg.qr(np.concatenate([a, b]), mode="r")
 
         R: Array = fold_chunks(of_chunk, of_both, self.shape, 3 * width, max(2048, 8 * width))
         return R[lead:, lead:]

@@ -1,5 +1,7 @@
 """The weighted products of all pairs of columns of ``[X - origin, Y - origin, 1]``."""
 
+import operator
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -22,11 +24,6 @@ _PRODUCTS_PER_CALL = 2**31
 
 def _require_room(width: int) -> None:
     require_memory(4 * 8 * width**2, f"The cross-products of {width - 1} columns")
-
-
-def _add_into(total: Array, part: Array) -> Array:
-    total += part
-    return total
 
 
 def _fewest_rows(n_rows: int) -> int:
@@ -67,7 +64,7 @@ def of_dense(
 
     cost = 5 + width / 2 + width**2 * itemsize / 400
     with Progress("Cross-products", len(rows), "row") as progress:
-        lower = reduce_blocks(block, _add_into, len(rows), cost, _fewest_rows(len(rows)))
+        lower = reduce_blocks(block, operator.iadd, len(rows), cost, _fewest_rows(len(rows)))
     lower = lower[:width, :width]
     return np.where(np.tri(width, dtype=bool), lower, lower.T)
 
@@ -88,7 +85,7 @@ def of_sparse(X: Csr, Y: Array, weights: Array, origin: Array) -> Array:
         return totals
 
     cost = 20 + (row_length(X) + len(shifted)) ** 2
-    halves = reduce_blocks(block, _add_into, n_rows, cost, int(10 * width**2 / cost) + 1)
+    halves = reduce_blocks(block, operator.iadd, n_rows, cost, int(10 * width**2 / cost) + 1)
     products: Array = halves + halves.T
     np.fill_diagonal(products, halves.diagonal())
     return products

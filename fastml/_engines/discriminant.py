@@ -109,7 +109,7 @@ def whiten_within(within: Array, gaps: Array, tol: float) -> Whitening:
     _, lengths, turns = np.linalg.svd(gaps / scale @ null, full_matrices=False)
     perfect = null @ turns[lengths > floor].T / floor
     matrix = np.concatenate([vectors[:, regular] / np.sqrt(variances[regular]), perfect], axis=1)
-    least = variances[min(np.count_nonzero(rigid), len(variances) - 1)]
+    least = variances[min(int(rigid.sum()), len(variances) - 1)]
     return Whitening(matrix / scale[:, None], float(least))
 
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from fastml._engines.centred import Design
+from fastml._engines.centred import Design, may_copy
 from fastml._engines.matrix import frozen, take_rows
+from fastml._engines.memory import require_memory
 from fastml._engines.moments import Moments, cross_moments, moments
 from fastml._engines.normal_equations import (
     MAX_CONDITION,
@@ -26,7 +27,6 @@ from fastml._engines.sparse_least_squares import conjugate_gradients, positive_d
 from fastml._kernels.rows import Array, Csr, Matrix
 
 _REFINE_FROM = 1e6  # a condition number, or the ratio of the total to the residual squares
-_SMALL_SPARSE = 2**20  # values: a sparse matrix of no more counts as one dense chunk
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Problem:
         return self.moments.scatter is not None
 
     @property
-    def is_large_sparse(self) -> bool:
-        return isinstance(self.X, Csr) and self.X.shape[0] * self.X.shape[1] > _SMALL_SPARSE
+    def needs_iteration(self) -> bool:
+        return not (self.is_tall or may_copy(self.X))
 
     @cached_property
     def means(self) -> tuple[Array, Array]:
@@ -191,7 +191,7 @@ def _solve_wide_copy(problem: Problem, penalty: float, cutoff: float) -> Solutio
     kept = numerical_rank(singular, right.T, columns, cutoff)
     rotated = left[:, kept].T @ targets / singular[kept, None]
     coef = _shortest_solution((right[kept] * columns.scale).T, rotated)
-    residual, root = ((targets - Z @ coef) ** 2).sum(axis=0), np.linalg.qr(Z.T, "r")
+    residual, root = ((targets - Z @ coef) ** 2).sum(axis=0), np.linalg.qr(Z.T, mode="r")
     return Solution(columns.embed(coef), "svd", int(kept.sum()), residual, root)
 
 
@@ -217,6 +217,8 @@ def _solve_wide(problem: Problem, penalty: float, cutoff: float) -> Solution:
 
 
 def _solve_positive(problem: Problem, penalty: float) -> Solution:
+    d = problem.X.shape[1]
+    require_memory(3 * 8 * d**2 * (penalty > 0), f"A positive fit of {d} dense columns")
     columns, triangle = problem.columns(penalty), problem.design.triangle(problem.centred_targets)
     design, targets = penalised_triangle(triangle, columns, penalty)
     coef = np.zeros((len(columns.live), targets.shape[1]))
@@ -234,7 +236,7 @@ def solve(
     `cutoff` drops singular values of the scaled columns below that share of the largest. `tol` and
     `max_iter` matter only for sparse data that is too large to factor.
     """
-    if problem.is_large_sparse and not problem.is_tall:
+    if problem.needs_iteration:
         iterate = positive_descent if positive else conjugate_gradients
         design, columns, targets = problem.design, problem.columns(penalty), problem.centred_targets
         runs = [iterate(design, columns, y[:, None], penalty, tol, max_iter) for y in targets.T]

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastml._engines import cross_products
 from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, to_scipy
-from fastml._kernels.moments import sum_cells, sum_rows
+from fastml._kernels.moments import sum_cells, sum_rows, sum_stored
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import reduce_blocks
 
@@ -140,17 +140,32 @@ def _cell_variances(
     return found if skip_nan else found._replace(weight=mass)
 
 
+@np.errstate(invalid="ignore", over="ignore")
+def _sparse_variances(
+    X: Csr, weights: Array, codes: Array, groups: int, start: int, stop: int
+) -> Moments:
+    """About zero, which is near the mean unless a column is nearly full."""
+    mass, cells = np.zeros((groups, 1)), np.zeros((groups, X.shape[1], 2))
+    sum_stored(X, weights, codes, mass, cells, start, stop)
+    offset = _ratio(cells[..., 0], mass)
+    squares = np.maximum(cells[..., 1] - cells[..., 0] * offset, 0)
+    found = Moments(mass, np.zeros(offset.shape), offset, squares)
+    if found.is_finite and not _is_far(found, 100):
+        return found
+    return _cell_variances(X, weights, codes, groups, False, start, stop)
+
+
 def _variances(
     X: Matrix, weights: Array, codes: Array, groups: int, skip_nan: bool = False
 ) -> Moments:
-    by_cell = skip_nan or isinstance(X, Csr)
-
     def block(start: int, stop: int) -> Moments:
-        if by_cell or isinstance(X, Csr):
+        if skip_nan:
             return _cell_variances(X, weights, codes, groups, skip_nan, start, stop)
+        if isinstance(X, Csr):
+            return _sparse_variances(X, weights, codes, groups, start, stop)
         return _about_mean(lambda at: _dense_variances(X, weights, codes, groups, start, stop, at))
 
-    cost = 2 + row_length(X) * (2 if by_cell else 0.3)
+    cost = 2 + row_length(X) * (2 if skip_nan or isinstance(X, Csr) else 0.3)
     # A block must be worth the arrays that it fills and merges.
     step = int((60_000 + 200 * groups * X.shape[1]) / cost) + 1
     return reduce_blocks(block, merge, X.shape[0], cost, step)
@@ -234,7 +249,8 @@ def cross_moments(
     weight = float(own.sum() if len(weights) else n_rows if rows is None else len(rows))
     if weight == 0:
         width = X.shape[1] + Y.shape[1]
-        return Moments(np.zeros(1), *np.zeros((3, width)), np.zeros((width, width)))
+        origin, offset, squares = np.zeros((3, width))
+        return Moments(np.zeros(1), origin, offset, squares, np.zeros((width, width)))
     if not isinstance(X, Csr):
         rows = frozen(np.arange(n_rows) if rows is None else rows, np.intp)
         return _dense_cross_moments(X, Y, weights, rows, weight, single)

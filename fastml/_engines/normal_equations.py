@@ -39,13 +39,13 @@ class Columns(NamedTuple):
     live: Array  # their numbers
     scale: Array  # their lengths, with the penalty
     rounding: Array  # a bound on the rounding of their values, as a share of the length
-    count: int  # of all columns
+    n_features: int
 
     def embed(self, rows: Array) -> Array:
         """One row for each live column, with rows of zeros added for the others."""
-        if len(rows) == self.count:
+        if len(rows) == self.n_features:
             return rows
-        full = np.zeros((self.count, rows.shape[1]))
+        full = np.zeros((self.n_features, rows.shape[1]))
         full[self.live] = rows
         return full
 
@@ -97,7 +97,7 @@ def factor_products(products: Array, columns: Columns, penalty: float) -> tuple[
 
     Cross-products cannot tell those from directions that are merely short; only the rows can.
     """
-    live, scale, d = columns.live, columns.scale, columns.count
+    live, scale, d = columns.live, columns.scale, columns.n_features
     gram = (products[:d, :d] if len(live) == d else products[np.ix_(live, live)]) / scale
     gram /= scale[:, None]
     gram.flat[:: len(gram) + 1] += penalty / scale**2
@@ -128,7 +128,7 @@ def numerical_rank(singular: Array, directions: Array, columns: Columns, cutoff:
 
 def penalised_triangle(triangle: Array, columns: Columns, penalty: float) -> tuple[Array, Array]:
     """From R of [X, y], a small problem in the scaled live columns with the same objective."""
-    design, targets = triangle[:, columns.live] / columns.scale, triangle[:, columns.count :]
+    design, targets = triangle[:, columns.live] / columns.scale, triangle[:, columns.n_features :]
     if penalty:
         design = np.concatenate([design, np.diag(np.sqrt(penalty) / columns.scale)])
         targets = np.concatenate([targets, np.zeros((len(columns.live), targets.shape[1]))])

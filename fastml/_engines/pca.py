@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from fastml._engines.centred import Design
+from fastml._engines.centred import Design, may_copy
 from fastml._engines.moments import Moments
 from fastml._engines.scatter import (
     axes_of_root,
@@ -15,8 +15,10 @@ from fastml._engines.scatter import (
     leading_eigenpairs,
     principal_axes,
 )
-from fastml._kernels.rows import Array
+from fastml._kernels.rows import Array, Csr
 from fastml._runtime.progress import Progress
+
+_ALWAYS_DIRECT = 500  # the shorter side
 
 
 class Axes(NamedTuple):
@@ -45,9 +47,7 @@ def axes_by_qr(design: Design, count: int) -> Axes:
 def _from_left(design: Design, squares: Array, left: Array) -> Axes:
     """Axes from the left singular vectors (rows). Those of no length are any that complete them."""
     rank = np.count_nonzero(squares)
-    vectors = np.zeros((design.shape[1], 0))
-    if rank:
-        vectors = design.transposed_times(left[:rank].T / np.sqrt(squares[:rank]))
+    vectors = design.transposed_times(left[:rank].T / np.sqrt(squares[:rank]))
     if rank < len(squares):
         spare = np.random.default_rng(0).normal(size=(len(vectors), len(squares) - rank))
         for _ in range(2):
@@ -56,16 +56,34 @@ def _from_left(design: Design, squares: Array, left: Array) -> Axes:
     return Axes(squares, vectors.T)
 
 
-def axes_of_rows(design: Design, count: int, may_copy: bool) -> Axes:
+def axes_of_rows(design: Design, count: int) -> Axes:
     """For wide data. Where the rows' products lose too many digits, the SVD of a centred copy."""
     gram, n_rows = design.row_gram(), design.shape[0]
     axes = Axes(*leading_eigenpairs(gram, count))
     axes.squares[n_rows - 1 :] = 0  # centring takes one dimension
     real = axes.squares[: n_rows - 1]
     lossy = real.min(initial=np.inf) <= 1e-8 * real.max(initial=0)
-    if may_copy and (lossy or (count < n_rows - 1 and _hides_the_rest(axes, gram.trace()))):
+    if may_copy(design.X) and (
+        lossy or (count < n_rows - 1 and _hides_the_rest(axes, gram.trace()))
+    ):
         return Axes(*axes_of_wide(design.columns())[:2])
     return _from_left(design, *axes)
+
+
+def lanczos_pays(X: Csr, count: int) -> bool:
+    """By rough costs in nanoseconds; an axis takes about twelve steps."""
+    side, stored = min(X.shape), len(X.data)
+    direct = stored**2 / max(X.shape) + side**3 / 10
+    return side > max(_ALWAYS_DIRECT, 4 * count) and direct > 24 * (count + 5) * stored
+
+
+def krylov_pays(shape: tuple[int, ...], block: int) -> bool:
+    """By rough costs in nanoseconds, with a leaning to the exact method."""
+    (n_rows, d), side = shape, min(shape)
+    if side <= _ALWAYS_DIRECT or (d <= 1000 and n_rows >= 10 * d):
+        return False
+    direct = n_rows * d * side / 90 + side**3 / 10
+    return direct > 1.5 * (n_rows * d * (3 + block / 3) + 8 * d * block**2)
 
 
 def axes_by_lanczos(design: Design, count: int, tol: float, rng: np.random.RandomState) -> Axes:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.centred import stack_chunks
+from fastml._engines.centred import may_copy, stack_chunks
 from fastml._engines.least_squares import Problem, factorise, refined
 from fastml._engines.memory import require_memory
 from fastml._engines.normal_equations import Factor
@@ -41,7 +41,7 @@ def spectrum(problem: Problem) -> Spectrum:
     design, targets, basis = problem.design, problem.weighted_targets, None
     rank = problem.n_rows - problem.intercept
     values, left = leading_eigenpairs(design.row_gram(), rank)
-    if rank and values[-1] <= 1e-9 * values[0] and not problem.is_large_sparse:
+    if rank and values[-1] <= 1e-9 * values[0] and may_copy(problem.X):
         values, right, left = axes_of_wide(design.columns())
         values[rank:] = 0
         basis = right[values > 0].T / np.sqrt(values[values > 0])

@@ -3,17 +3,16 @@
 import numpy as np
 
 from fastml._engines.matrix import row_length
-from fastml._engines.moments import Moments
 from fastml._engines.scatter import EPS
 from fastml._kernels.rows import Array, Csr, Matrix, values
 from fastml._kernels.scaling import rescale_columns, rescale_rows
 from fastml._runtime.pool import map_blocks
 
 
-def standard_deviations(found: Moments) -> Array:
+def standard_deviations(mean: Array, variance: Array) -> Array:
     """Of each column; one where the column varies by no more than its own rounding."""
-    spread = np.sqrt(found.variance)
-    return np.where(spread > 2 * EPS * np.abs(found.mean), spread, 1.0)
+    spread = np.sqrt(variance)
+    return np.where(spread > 2 * EPS * np.abs(mean), spread, 1.0)
 
 
 def rescale(X: Matrix, before: Array, factor: Array, after: Array) -> tuple[Array, bool]:

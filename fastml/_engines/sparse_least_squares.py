@@ -1,7 +1,7 @@
 """Iterative least squares for sparse data too large to factor, one target at a time.
 
 Each solver returns the coefficients, its iterations, and whether it converged: whether the gradient
-by columns scaled to length one fell to `tol` times its size at zero.
+by columns scaled to length one fell below `tol` times its size at zero.
 """
 
 import numpy as np
@@ -24,16 +24,17 @@ def conjugate_gradients(
 ) -> tuple[Array, int, bool]:
     """On the normal equations. With no penalty nothing is rescaled, to keep the shortest fit."""
     d, metric = design.shape[1], _inverse_lengths(columns) ** 2
-    preconditioner = metric if penalty else np.sign(metric)
+    # Only long columns are scaled: the penalty clusters the eigenvalues of the others.
+    preconditioner = np.minimum(metric, 1 / (64 * penalty)) if penalty else np.sign(metric)
     coef, direction, previous = np.zeros(d), np.zeros(d), 1.0
     gradient = design.residuals(y, coef[:, None])[0][:, 0]
-    goal, limit = max(tol, _TIGHTEST) ** 2 * (metric @ gradient**2), max_iter or 10 * d
+    goal, limit = max(tol / 2, _TIGHTEST) ** 2 * (metric @ gradient**2), max_iter or 10 * d
     with Progress("Conjugate gradients") as progress:
         for iteration in range(limit):
+            if metric @ gradient**2 <= goal:
+                return coef, iteration, True
             descent = preconditioner * gradient
             current = descent @ gradient
-            if (current if penalty else metric @ gradient**2) <= goal:
-                return coef, iteration, True
             direction *= current / previous
             direction += descent
             curved = design.gram_times(direction)

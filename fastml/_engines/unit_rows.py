@@ -1,10 +1,12 @@
 """Rows scaled to length one, on which cosine distance is half the squared Euclidean distance."""
 
+from functools import partial
+
 import numpy as np
 
-from fastml._engines.matrix import frozen, row_length
+from fastml._engines.matrix import frozen, row_length, row_major
 from fastml._kernels.rows import Array, Csr, Matrix, values
-from fastml._kernels.unit_rows import NORMS, scale_to_unit
+from fastml._kernels.unit_rows import NORMS, scale_columns_to_unit, scale_to_unit
 from fastml._runtime.pool import map_blocks
 
 
@@ -12,7 +14,12 @@ def unit_values(X: Matrix, norm: str = "l2") -> tuple[Array, Array]:
     """New stored values for X, and the rows' former lengths. A zero row stays zero."""
     out, lengths, code = np.empty_like(values(X)), np.empty(X.shape[0]), NORMS[norm]
     cost = 10 + row_length(X)
-    map_blocks(lambda a, b: scale_to_unit(X, code, out, lengths, a, b), len(lengths), cost)
+    if not isinstance(X, Csr) and not X.flags.c_contiguous:
+        by_column = partial(scale_columns_to_unit, X.T, code, out.T, lengths)
+        if all(map_blocks(by_column, len(lengths), cost)):
+            return out, lengths
+        return unit_values(row_major(X, X.dtype), norm)
+    map_blocks(partial(scale_to_unit, X, code, out, lengths), len(lengths), cost)
     return out, lengths
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._kernels.rows import Array, Csr
+from fastml._kernels.rows import Array, Csr, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     convert,
@@ -140,10 +140,10 @@ def dense_products(
             poke(panels, ones + r * width, root)
         _stage_vectors(X, whole, rows, at, count, origin, roots, panels)
         _stage_columns(
-            X, row_step, column_step, whole, d, np.intp(0), rows, at, count, origin, roots, panels
+            X, row_step, column_step, whole, d, to_index(0), rows, at, count, origin, roots, panels
         )
         _stage_columns(
-            Y, n_targets, np.intp(1), np.intp(0), n_targets, d, rows, at, count, origin, roots,
+            Y, n_targets, to_index(1), to_index(0), n_targets, d, rows, at, count, origin, roots,
             panels,
         )  # fmt: skip
         _list_quads(panels, count, quads, places, counts)
@@ -175,7 +175,7 @@ def sparse_products(
             value = peek(Y, i * n_targets + p) if p < n_targets else 0.0
             poke(row, p, value - peek(origin, peek(columns, p)))
         for position in range(peek(X.indptr, i), peek(X.indptr, i + 1)):
-            column = np.intp(peek(X.indices, position))
+            column = to_index(peek(X.indices, position))
             p = peek(slot, column)
             if p < 0:
                 p, count = count, count + 1

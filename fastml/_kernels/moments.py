@@ -4,16 +4,15 @@ Empty `weights` mean ones, and empty `codes` mean one group. With `adopt`, a gro
 first row of positive weight, so a constant column has deviations of exactly zero.
 """
 
-import numpy as np
 
-from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
+from fastml._kernels.rows import Array, Csr, Matrix, column_at, row_span, to_index, values
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import peek, poke
 
 
 @inline
 def weight_and_group(weights: Array, codes: Array, i: int) -> tuple[float, int]:
-    return peek(weights, i) if len(weights) else 1.0, np.intp(peek(codes, i) if len(codes) else 0)
+    return peek(weights, i) if len(weights) else 1.0, to_index(peek(codes, i) if len(codes) else 0)
 
 
 @kernel
@@ -34,6 +33,23 @@ def sum_rows(
             deviation = peek(X, row + j) - peek(origin, own + j)
             poke(sums, own + j, peek(sums, own + j) + weight * deviation)
             poke(squares, own + j, peek(squares, own + j) + weight * deviation * deviation)
+
+
+@kernel
+def sum_stored(
+    X: Csr, weights: Array, codes: Array, mass: Array, cells: Array, start: int, stop: int
+) -> None:
+    """Add sparse rows to `mass`, and to the sum and squares about zero in ``cells[group, j]``."""
+    for i in range(start, stop):
+        weight, group = weight_and_group(weights, codes, i)
+        poke(mass, group, peek(mass, group) + weight)
+        for position in range(peek(X.indptr, i), peek(X.indptr, i + 1)):
+            value, cell = (
+                peek(X.data, position),
+                2 * (group * X.shape[1] + peek(X.indices, position)),
+            )
+            poke(cells, cell, peek(cells, cell) + weight * value)
+            poke(cells, cell + 1, peek(cells, cell + 1) + weight * value * value)
 
 
 @kernel(math="exact")

@@ -7,6 +7,7 @@ from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import peek, poke
 
 NORMS = {"l1": 1, "l2": 2, "max": 0}
+_STRIP = 2048  # rows of a column-major matrix that stay in cache between the two passes
 
 
 @inline(math="reordered")
@@ -46,3 +47,30 @@ def scale_to_unit(X: Matrix, norm: int, out: Array, lengths: Array, start: int, 
         else:  # dividing makes the largest entry exactly one, and cannot overflow
             for position in range(begin, end):
                 poke(out, position, peek(stored, position) / (length if length > 0 else 1.0))
+
+
+@kernel
+def scale_columns_to_unit(
+    columns: Array, norm: int, out: Array, lengths: Array, start: int, stop: int
+) -> bool:
+    """`scale_to_unit` for the transpose of a matrix; False if some row needs that one's care."""
+    (d, n_rows), ordinary = columns.shape, True
+    for first in range(start, stop, _STRIP):
+        last = min(first + _STRIP, stop)
+        for i in range(first, last):
+            poke(lengths, i, 0)
+        for j in range(d):
+            for i in range(first, last):
+                size, total = abs(np.float64(peek(columns, j * n_rows + i))), peek(lengths, i)
+                ordinary &= (size < 1e130) & ((size > 1e-130) | (size == 0))
+                summed = total + (size * size if norm == 2 else size)
+                poke(lengths, i, summed if norm else max(total, size))
+        for i in range(first, last if norm == 2 else first):
+            poke(lengths, i, np.sqrt(peek(lengths, i)))
+        for j in range(d):
+            for i in range(first, last):
+                length = peek(lengths, i)
+                poke(
+                    out, j * n_rows + i, peek(columns, j * n_rows + i) / (length if length else 1.0)
+                )
+    return ordinary

@@ -18,10 +18,6 @@ from fastml._engines.scatter import SINGLE_CONDITION, WORTH_SINGLE, least_share,
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml.decomposition._pca_model import PrincipalComponents
 
-_ALWAYS_DIRECT = 1000  # the shorter side of dense data
-_SPARSE_DIRECT = 500
-_SMALL_SPARSE = 2**20  # values
-
 
 class PCA(PrincipalComponents):
     """The orthogonal directions of greatest variance, of dense or sparse data.
@@ -39,8 +35,8 @@ class PCA(PrincipalComponents):
         Scale each output to variance one. A component with no variance gives zeros.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
         The method is left to fastml. "auto" and "randomized" allow a fixed number of Krylov
-        passes, for a few components of dense data with over 1,000 rows and columns. The others
-        always solve to rounding, and "full" also resolves axes below 1e-5 of their columns' spread.
+        passes, for a few components of dense data that is large both ways. The others solve to
+        rounding, and "full" also resolves axes below 1e-5 of their columns' spread.
     tol : float, default=0.0
         The relative residual at which an iteration stops; zero is close to rounding.
     iterated_power : int or "auto", default="auto"
@@ -119,8 +115,7 @@ class PCA(PrincipalComponents):
             design = Design(X, None, found.mean)
             axes = self._iterate(design, count) if iterates and found.squares.any() else None
             if axes is None and X.shape[0] < X.shape[1]:
-                may_copy = not isinstance(X, Csr) or X.shape[0] * X.shape[1] <= _SMALL_SPARSE
-                axes = pca.axes_of_rows(design, count, may_copy)
+                axes = pca.axes_of_rows(design, count)
             if axes is not None:
                 return self._keep(found, axes, X.dtype)
         return self._keep(*self._solve_tall(X, count), X.dtype)
@@ -155,16 +150,11 @@ class PCA(PrincipalComponents):
         return int(self.n_components) if self._is_counted else most
 
     def _iterates(self, X: Matrix, count: int) -> bool:
-        side = min(X.shape)
         if not count or self.svd_solver in ("full", "covariance_eigh"):
             return False
         if isinstance(X, Csr):
-            # Against about 12 steps of Lanczos for each axis, at 2 ns a value.
-            direct = len(X.data) ** 2 / max(X.shape) + side**3 / 10
-            return side > max(_SPARSE_DIRECT, 4 * count) and direct > 24 * (count + 5) * len(X.data)
-        return self.svd_solver != "arpack" and side > max(
-            _ALWAYS_DIRECT, 30 * (count + self.n_oversamples)
-        )
+            return pca.lanczos_pays(X, count)
+        return self.svd_solver != "arpack" and pca.krylov_pays(X.shape, count + self.n_oversamples)
 
     def _iterate(self, design: Design, count: int) -> Axes | None:
         rng = check_random_state(self.random_state)

@@ -9,6 +9,8 @@ from fastml._api.base import Estimator
 from fastml._api.inputs import check_matrix, check_X
 from fastml._api.moments import project
 from fastml._engines.centred import Design, Projection, stack_chunks
+from fastml._engines.linear import apply_linear
+from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array
 
 
@@ -34,7 +36,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         spread = np.sqrt(variances)
         if self.whiten:
             components = components / np.where(spread > 0, spread, np.inf)[:, None]
-        return Projection.of(mean, components.T, dtype, 1.0 if self.whiten else spread)
+        return Projection.of(mean, components, dtype, 1.0 if self.whiten else spread)
 
     def transform(self, X: Any) -> Array:
         """The coordinates of dense or sparse rows along the components."""
@@ -51,7 +53,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
             )
         if self.whiten:
             components = components * np.sqrt(variances)[:, None]
-        return Projection(None, components.astype(X.dtype), mean.astype(X.dtype)).apply(X)
+        return apply_linear(X, frozen(components.T, X.dtype), mean.copy())[0]
 
     def _density(self) -> tuple[Array, Array, Array, float]:
         """`_state` of probabilistic PCA, and its variance beside the components, if it has room."""

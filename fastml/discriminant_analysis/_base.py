@@ -65,7 +65,7 @@ class Discriminant(Estimator):
         if self.covariance_estimator is not None:
             fitted = clone(self.covariance_estimator, safe=False)
             fitted.fit(X[rows])
-            if np.shape(getattr(fitted, "covariance_", None)) != (X.shape[1],) * 2:
+            if np.shape(getattr(fitted, "covariance_", ())) != (X.shape[1],) * 2:
                 raise ValueError(f"{type(fitted).__name__} does not have a covariance_ attribute.")
             return found, np.array(fitted.covariance_, np.float64)
         if self.shrinkage == "auto":

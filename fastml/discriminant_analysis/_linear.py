@@ -162,7 +162,7 @@ class LinearDiscriminantAnalysis(
         d = self.n_features_in_
         centre = self._fitted_array("xbar_", (d,), np.float64) * (self.solver != "eigen")
         directions = self._fitted_array("scalings_", (d, None), np.float64)
-        return Projection.of(centre, directions[:, : self._n_features_out], dtype, 1.0)
+        return Projection.of(centre, directions.T[: self._n_features_out], dtype, 1.0)
 
     def transform(self, X: Any) -> Array:
         """Project rows on the directions that best separate the classes."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import check_scoring
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastml._api.base import fits
@@ -184,7 +184,8 @@ class RidgeCV(_RidgeModel):
     intercept_ : float or ndarray of shape (n_targets,)
     alpha_, best_score_ : float or ndarray of shape (n_targets,)
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
-        Each row's weighted squared error when left out or, with `scoring`, its prediction.
+        Each row's weighted squared error when left out or, with `scoring`, its prediction, which
+        is NaN for a row without weight.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -240,8 +241,14 @@ class RidgeCV(_RidgeModel):
         if self.cv is None:
             problem = self._pose(X, y, weights)
             found = spectrum(problem)
-            errors = leave_one_out(problem, found, alphas)
-            self._pick(alphas, self._score_left_out(problem, errors, y, weights))
+            results, scores = self._score_left_out(
+                problem, leave_one_out(problem, found, alphas), y
+            )
+            self._pick(alphas, scores)
+            if self.store_cv_results:
+                self._keep_results(
+                    results**2 if self.scoring is None else results, y, weights, X.dtype
+                )
             coef = ridge_coef(problem, found, self.alpha_)
         else:
             problem = self._pose(X, y, weights, _WIDEST_SPARSE)
@@ -257,43 +264,36 @@ class RidgeCV(_RidgeModel):
         self.alpha_: Any = alphas[best] if scores.ndim > 1 else float(alphas[best])
         self.best_score_ = scores[np.arange(len(scores)), best] if scores.ndim > 1 else scores[best]
 
-    def _score_left_out(
-        self, problem: Problem, errors: Array, y: Array, weights: Array | None
-    ) -> Array:
-        separately = self.alpha_per_target and errors.shape[1] > 1
-        kept: Any = slice(None) if weights is None or len(errors) == len(y) else weights > 0
-
+    def _score_left_out(self, problem: Problem, errors: Array, y: Array) -> tuple[Array, Array]:
+        """The errors or, for a scorer, the predictions; and the scores that `_pick` takes."""
+        n_targets = errors.shape[1]
+        separately = self.alpha_per_target and n_targets > 1
         if self.scoring is None:
             scores = -np.einsum("ita,ita->ta", errors, errors) / problem.n_rows
-            scores, results = scores if separately else scores.mean(axis=0), errors
-        else:
-            roots = problem.design.roots
-            results = (
-                problem.Y[..., None] - errors / np.where(roots > 0, roots, np.inf)[:, None, None]
-            )
-            scorer = check_scoring(_Predictions(), self.scoring)
-            extra = {} if weights is None else {"sample_weight": problem.weights}
-            parts: list[Any] = [*range(errors.shape[1])]
-            parts = parts if separately or y.ndim == 1 else [slice(None)]
-            scores = np.array([
-                [scorer(_Predictions(), guess[:, t], problem.Y[:, t], **extra)
-                 for guess in np.moveaxis(results, 2, 0)]
-                for t in parts
-            ])  # fmt: skip
-            scores = scores if separately else scores[0]
-        if self.store_cv_results:
-            stored = np.zeros((len(y), *errors.shape[1:]), problem.X.dtype)
-            stored[kept] = results**2 if self.scoring is None else results
-            if self.scoring is not None and weights is not None:
-                stored[weights == 0] = np.nan
-            self.cv_results_ = stored.reshape(*y.shape, -1)
-        return scores
+            return errors, scores if separately else scores.mean(axis=0)
+        roots, scorer = problem.design.roots[:, None, None], get_scorer(self.scoring)
+        predictions = problem.Y[..., None] - errors / np.where(roots > 0, roots, np.inf)
+        extra = {} if problem.weights is None else {"sample_weight": problem.weights}
+
+        def score(targets: int | slice) -> list[float]:
+            guesses = np.moveaxis(predictions[:, targets], -1, 0)
+            return [scorer(_Predictions(), g, problem.Y[:, targets], **extra) for g in guesses]
+
+        if separately:
+            return predictions, np.array([score(target) for target in range(n_targets)])
+        return predictions, np.array(score(0 if y.ndim == 1 else slice(None)))
+
+    def _keep_results(self, results: Array, y: Array, weights: Array | None, dtype: Any) -> None:
+        weighted = np.ones(len(y), bool) if weights is None else weights > 0
+        stored = np.full((len(y), *results.shape[1:]), 0 if self.scoring is None else np.nan, dtype)
+        stored[weighted] = results[weighted] if len(results) == len(y) else results
+        self.cv_results_ = stored.reshape(*y.shape, -1)
 
     def _score_splits(
         self, X: Matrix, y: Array, weights: Array | None, splits: list[Any], alphas: Array
     ) -> Iterator[list[float]]:
         Y, model = y.reshape(len(y), -1), Ridge(fit_intercept=self.fit_intercept)
-        scorer = None if self.scoring is None else check_scoring(model, self.scoring)
+        scorer = get_scorer(self.scoring)
         model.n_features_in_ = X.shape[1]
         splits = [tuple(np.arange(len(y))[rows] for rows in split) for split in splits]
         problems = training_problems(
@@ -302,7 +302,7 @@ class RidgeCV(_RidgeModel):
         with Progress("RidgeCV", len(splits), "fold") as progress:
             for problem, (_, test) in zip(problems, splits, strict=True):
                 X_test, own = take_rows(X, test), None if weights is None else weights[test]
-                if problem.is_large_sparse and not problem.is_tall:
+                if problem.needs_iteration:
                     coefs = [solve(problem, alpha, tol=_DEFAULT_TOL).coef for alpha in alphas]
                 else:
                     found = spectrum(problem)

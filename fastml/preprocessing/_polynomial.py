@@ -71,7 +71,9 @@ class PolynomialFeatures(Transformer):
         self.order = order
 
     def _monomials(self) -> Monomials:
-        ends = (0, self.degree) if isinstance(self.degree, numbers.Integral) else list(self.degree)
+        ends: Any = (
+            (0, self.degree) if isinstance(self.degree, numbers.Integral) else list(self.degree)
+        )
         whole = len(ends) == 2 and all(isinstance(end, numbers.Integral) for end in ends)
         if not (whole and 0 <= ends[0] <= ends[1] <= MAX_DEGREE):
             raise ValueError(

@@ -1,9 +1,11 @@
 """Scaling columns to variance one, and rows to length one."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from fastml._api.base import fits
 from fastml._api.inputs import check_matrix, check_X, require_finite
@@ -17,7 +19,7 @@ from fastml._kernels.rows import Csr, Matrix
 from fastml.preprocessing._base import Transformer, with_values
 
 
-class StandardScaler(OneToOneFeatureMixin, Transformer):
+class StandardScaler(CallbackSupportMixin, OneToOneFeatureMixin, Transformer):
     """Give each column mean zero and variance one. NaN is skipped in `fit`, and stays NaN.
 
     Parameters
@@ -61,14 +63,22 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     @fits
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Measure the columns of X; y is ignored."""
-        return self._keep(self._measure(X, sample_weight, reset=True))
+        return self._add(None, X, y, sample_weight)
 
     @fits
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch. The result is that of one `fit` on all rows so far."""
-        before = getattr(self, "_moments", None)
+        return self._add(getattr(self, "_moments", None), X, y, sample_weight)
+
+    @with_callbacks
+    def _add(self, before: Moments | None, X: Any, y: Any, sample_weight: Any) -> Self:
+        task = {"estimator": self, "X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+        context = self._init_callback_context()
+        context.call_on_fit_task_begin(**task)
         found = self._measure(X, sample_weight, reset=before is None)
-        return self._keep(found if before is None else merge(before, found))
+        self._keep(found if before is None else merge(before, found))
+        context.call_on_fit_task_end(**task, reconstruction_attributes={})
+        return self
 
     def _refuse_sparse_centring(self, X: Matrix) -> None:
         if self.with_mean and isinstance(X, Csr):
@@ -87,13 +97,16 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
 
     def _keep(self, found: Moments) -> Self:
         """Set the fitted state from the moments of all rows."""
-        seen, known = found.weight, np.where(found.weight > 0, 1.0, np.nan)
+        seen, mean, variance = found.weight, found.mean, found.variance
+        scale = standard_deviations(mean, variance)
+        if not seen.all():
+            mean[seen == 0] = variance[seen == 0] = scale[seen == 0] = np.nan
         seen = seen.astype(np.int64) if (seen % 1 == 0).all() and seen.max() < 2**53 else seen
         self._moments = found
         self.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
-        self.mean_ = found.mean * known if self.with_mean or self.with_std else None
-        self.var_ = found.variance * known if self.with_std else None
-        self.scale_ = standard_deviations(found) * known if self.with_std else None
+        self.mean_ = mean if self.with_mean or self.with_std else None
+        self.var_ = variance if self.with_std else None
+        self.scale_ = scale if self.with_std else None
         return self
 
     def _apply(self, given: Any, X: Matrix, inverse: bool) -> Any:
@@ -163,10 +176,10 @@ class Normalizer(OneToOneFeatureMixin, Transformer):
     def transform(self, X: Any, copy: bool | None = None) -> Any:
         """Scale the rows of dense or sparse X."""
         self._check_params()
-        fitted = "n_features_in_" in self.__dict__
-        matrix = (
-            check_X(self, X, reset=False, finite=False) if fitted else check_matrix(X, finite=False)
+        read = (
+            partial(check_X, self, reset=False) if hasattr(self, "n_features_in_") else check_matrix
         )
+        matrix = read(X, finite=False, keep_fortran=True)
         stored, lengths = unit_values(matrix, self.norm)
         if not np.isfinite(lengths).all():
             require_finite(matrix)
