@@ -103,7 +103,7 @@ WORKLOADS = [
         Workload(
             f"predict, {label} x 50",
             lambda: datasets.regression(200_000, 50).head(5000),
-            drop_ins(predict, LASSO, rows=rows, alpha=0.01),
+            drop_ins(predict, LASSO, "sklearn", rows=rows, alpha=0.01),
             PREDICTED_RMSE,
         )
         for rows, label in ((None, "50k"), (1, "1"))

@@ -22,11 +22,10 @@ def _descent(
 ) -> tuple[Descent, int]:
     """On the quadratic model in the flat positions `members`; and the sweeps that it is worth."""
     (features, outputs), X = np.divmod(members, fit.shape[1]), fit.X
-    stored = fit.n_rows * len(members)
-    if isinstance(X, Csr) and isinstance(fit.columns, Csr):
-        stored = np.diff(fit.columns.indptr)[features].sum()
-    gram_cost = fit.n_rows * len(members) * (4 + len(members) / 30)
-    if len(members) <= _LARGEST_GRAM and gram_cost <= 60 * stored + 1e6:
+    count, stored = len(members), fit.n_rows * len(members)
+    if isinstance(X, Csr):  # judged as a whole, so that one fit compiles one kind of descent
+        count, stored = math.prod(fit.shape), len(X.data) * fit.shape[1]
+    if count <= _LARGEST_GRAM and fit.n_rows * count * (4 + count / 30) <= 60 * stored + 1e6:
         hessian = fit.hessian(features, outputs, np.zeros(X.shape[1]))
         return Descent(Gram(slopes, frozen(hessian)), hessian.diagonal(), shares, coef), 500
     curvatures, diagonal = fit.diagonal_curvatures(), np.empty(len(members))
@@ -60,14 +59,16 @@ def minimise(
     value, gradient = evaluate(theta)
     if not (math.isfinite(value) and np.isfinite(gradient).all()):
         raise NotFiniteError
-    gain, rounding = math.inf, 8 * float(np.finfo(fit.dtype).eps)
+    gain, finished, rounding = math.inf, True, 8 * float(np.finfo(fit.dtype).eps)
     with Progress("proximal Newton", stopping.max_iter) as progress:
         for iteration in range(stopping.max_iter + 1):
             support = np.flatnonzero(theta)
             violation = np.maximum(np.abs(gradient) - l1 * shares, 0)
             w, share = theta.flat[support], shares[support // fit.shape[1], 0]
             violation.flat[support] = gradient.flat[support] + share * (l1 * np.sign(w) + l2 * w)
-            if gain <= tol * value and steepest_slope(violation, size) <= tol:
+            # An unfinished descent understates what is left to gain.
+            little = gain <= tol * value * (1 if finished else 0.1)
+            if little and steepest_slope(violation, size) <= tol:
                 return Solution(theta, iteration, True)
             if iteration == stopping.max_iter:
                 break
@@ -85,7 +86,8 @@ def minimise(
             )  # fmt: skip
             # The model is worth solving only about as well as the last one predicted.
             wanted_gain = min(gain, value) * min(0.1, max(gain / value, tol))
-            descent.run(penalty, Accuracy(absolute_move=wanted_gain / len(members)), sweeps)
+            accuracy = Accuracy(absolute_move=wanted_gain / len(members))
+            _, finished = descent.run(penalty, accuracy, sweeps)
             step = np.zeros(fit.shape)
             step.flat[members] = descent.coef - theta.flat[members]
             gain = cost(theta) - cost(theta + step) - float(np.vdot(gradient, step))
