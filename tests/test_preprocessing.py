@@ -90,6 +90,12 @@ def test_polynomial_equals_the_twin(layout, X, lowest, more, interactions, bias,
     assert_allclose(dense(got), np.prod(X[:, None] ** model.powers_, axis=2))
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_interactions_of_more_columns_than_there_are_leave_the_bias(layout):
+    model = PolynomialFeatures((4, 5), interaction_only=True)
+    assert_array_equal(dense(model.fit_transform(layout(np.full((9, 3), 2.0)))), np.ones((9, 1)))
+
+
 def test_polynomial_columns_past_32_bits():
     X = sp.csr_array(([2.0, 3.0], [5, 99_999], [0, 2]), (1, 100_000))
     ours, theirs = (

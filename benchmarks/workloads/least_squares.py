@@ -49,7 +49,11 @@ WORKLOADS = [
     ),
     Workload("LinearRegression, Diamonds", datasets.diamonds, drop_ins(fit, OLS), RMSE),
     Workload(
-        "Ridge, 600 x 8000", partial(datasets.regression, 600, 8000), drop_ins(fit, RIDGE), RMSE
+        "Ridge, 600 x 8000",
+        partial(datasets.regression, 600, 8000),
+        drop_ins(fit, RIDGE, "sklearn"),
+        RMSE,
+        note="intelex is left out: it factors the 8000 x 8000 matrix, and is far slower.",
     ),
     Workload(
         "Ridge, 20 Newsgroups TF-IDF",

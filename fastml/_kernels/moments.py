@@ -4,7 +4,6 @@ Empty `weights` mean ones, and empty `codes` mean one group. With `adopt`, a gro
 first row of positive weight, so a constant column has deviations of exactly zero.
 """
 
-
 from fastml._kernels.rows import Array, Csr, Matrix, column_at, row_span, to_index, values
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import peek, poke

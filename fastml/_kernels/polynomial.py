@@ -42,7 +42,7 @@ def expand_rows(
                 column = column_at(X, begin, begin + p)
                 poke(places, p, column + peek(plan.shifts, column))
         poke(tails, count, count)
-        first, size = 0 if plan.lowest <= plan.highest else count, count
+        first, size = 0, count
         for degree in range(2, plan.highest + 1):
             below = size
             first = size if degree == plan.lowest else first
@@ -57,6 +57,7 @@ def expand_rows(
                         poke(places, size + q, shift + peek(places, tail + q))
                 size += below - tail
             poke(tails, count, size)
+        first = size if plan.lowest > plan.highest else first
         at = i * (plan.bias + size - first) if is_dense(X) else np.intp(peek(indptr, i))
         if plan.bias:
             poke(out, at, 1)
