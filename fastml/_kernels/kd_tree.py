@@ -1,0 +1,141 @@
+"""Walking a kd-tree, nearer side first, with a vector of points at a time in the leaves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._kernels.distances import COSINE, add_gaps, row_distance
+from fastml._kernels.neighbors import Found, offer, reach
+from fastml._kernels.rows import Array, to_index
+from fastml._runtime.jit import inline, kernel
+from fastml._runtime.simd import (
+    lanes,
+    largest,
+    load,
+    load_as,
+    lowest_bit,
+    mask_bits,
+    maximum,
+    peek,
+    poke,
+    total,
+    zeros,
+)
+from fastml._runtime.vector import Vector
+
+FEATURE, RIGHT, START, STOP = range(4)
+IDENTICAL = -2  # in place of a feature: a leaf of equal points, sorted by index
+PADDING = 32  # lanes that may be read past the last point
+
+
+class KdTree(NamedTuple):
+    points: Array  # float64 (features, points + PADDING), in leaf order
+    order: Array  # each point's original row
+    nodes: Array  # (nodes, 4) in preorder; a leaf has a negative FEATURE, and RIGHT is relative
+    boxes: Array  # (nodes, 2, features padded to whole registers): lowest and highest corner
+    depth: int
+
+
+class Walk(NamedTuple):
+    """One thread's scratch space."""
+
+    query: Array  # padded like a corner
+    nodes: Array  # a stack of subtrees to come back to
+    gaps: Array  # how far each of them lies along its parent's feature
+
+
+@inline
+def point_range(tree: KdTree, node: int) -> tuple[int, int]:
+    return to_index(peek(tree.nodes, 4 * node + START)), to_index(peek(tree.nodes, 4 * node + STOP))
+
+
+@inline
+def begin_walk(walk: Walk, queries: Array, i: int) -> Any:
+    """Put the root on the stack, and return the stack's height."""
+    for f in range(queries.shape[1]):
+        poke(walk.query, f, peek(queries, i * queries.shape[1] + f))
+    poke(walk.nodes, 0, 0)
+    poke(walk.gaps, 0, 0.0)
+    return to_index(1)
+
+
+@inline
+def descend(tree: KdTree, walk: Walk, node: int, height: int) -> tuple[int, int]:
+    """The query's leaf below `node`, and the stack's height with the other children on it."""
+    side = tree.boxes.shape[2]
+    while peek(tree.nodes, 4 * node + FEATURE) >= 0:
+        feature, left = peek(tree.nodes, 4 * node + FEATURE), node + 1
+        right, value = node + peek(tree.nodes, 4 * node + RIGHT), peek(walk.query, feature)
+        to_left = value - peek(tree.boxes, (2 * left + 1) * side + feature)
+        to_right = peek(tree.boxes, 2 * right * side + feature) - value
+        node = left if to_left < to_right else right
+        poke(walk.nodes, height, left + right - node)
+        poke(walk.gaps, height, to_right if to_left < to_right else to_left)
+        height += 1
+    return node, height
+
+
+@inline
+def box_powers(tree: KdTree, walk: Walk, node: int, p: float) -> float:
+    """The least sum of `add_gaps` that any point of a node can have."""
+    side, powers = tree.boxes.shape[2], zeros(tree.boxes, 1)
+    for f in range(0, side, lanes(powers)):
+        query = load(walk.query, f)
+        below = load(tree.boxes, 2 * node * side + f) - query
+        above = query - load(tree.boxes, (2 * node + 1) * side + f)
+        powers = add_gaps(powers, maximum(maximum(below, above), 0.0), p)
+    return float(largest(powers) if p == np.inf else total(powers))
+
+
+@inline
+def point_powers(tree: KdTree, walk: Walk, first: int, p: float, powers: Vector) -> Vector:
+    """`add_gaps` over all features, for the points from `first` on."""
+    for f in range(len(tree.points)):
+        column = load_as(powers, tree.points, f * tree.points.shape[1] + first)
+        powers = add_gaps(powers, column - peek(walk.query, f), p)
+    return powers
+
+
+@inline
+def _power_limit(distance: float, p: float) -> float:
+    power = distance * distance if p == 2 else distance if p == 1 or p == np.inf else distance**p
+    return power + 1e-300 if power < 1e300 else np.inf
+
+
+@kernel
+def find_leaves(tree: KdTree, queries: Array, walk: Walk, out: Array) -> None:
+    for i in range(len(queries)):
+        height = begin_walk(walk, queries, i) - 1
+        out[i] = descend(tree, walk, peek(walk.nodes, 0), height)[0]
+
+
+@kernel
+def search_tree(
+    tree: KdTree, queries: Array, p: float, walk: Walk, point: Array, found: Found
+) -> None:
+    order, zero = 2.0 if p == COSINE else p, zeros(tree.points, 2)
+    most_equals = len(tree.order) if len(found.pairs) else found.distances.shape[1]
+    for i in range(len(queries)):
+        height, wanted = begin_walk(walk, queries, i), reach(found, i, p)
+        limit = _power_limit(wanted, order)
+        while height:
+            height -= 1
+            node = peek(walk.nodes, height)
+            if peek(walk.gaps, height) > wanted or box_powers(tree, walk, node, order) > limit:
+                continue
+            leaf, height = descend(tree, walk, node, height)
+            start, stop = point_range(tree, leaf)
+            if peek(tree.nodes, 4 * leaf + FEATURE) == IDENTICAL:
+                stop = min(stop, start + most_equals)
+            for first in range(start, stop, lanes(zero)):
+                powers = point_powers(tree, walk, first, order, zero)
+                bits = mask_bits(powers <= limit) & ((1 << min(lanes(zero), stop - first)) - 1)
+                while bits:
+                    at = first + lowest_bit(bits)
+                    for f in range(len(tree.points)):
+                        poke(point, f, peek(tree.points, f * tree.points.shape[1] + at))
+                    distance = row_distance(queries, i, point, len(point) - 1, p)
+                    offer(found, i, distance, to_index(peek(tree.order, at)))
+                    wanted = reach(found, i, p)
+                    limit = _power_limit(wanted, order)
+                    bits &= (bits - 1) & mask_bits(powers <= limit)

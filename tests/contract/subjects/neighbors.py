@@ -1,0 +1,35 @@
+import numpy as np
+
+from fastml.feature_extraction.text import TfidfTransformer
+from fastml.neighbors import (
+    KernelDensity,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NearestNeighbors,
+)
+from tests.contract.subject import Subject, default_data
+
+
+def untied_data(estimator):
+    """Whole numbers so far apart that no two distances tie, where the peer's choice is its own."""
+    X, y = default_data(estimator)
+    return X * 50 + (X > 0) * np.random.default_rng(1).integers(0, 50, X.shape), y
+
+
+SUBJECTS = [
+    Subject(KNeighborsClassifier(), "neighbors", untied_data, shift_invariant=True),
+    Subject(KNeighborsRegressor(), "neighbors", untied_data, shift_invariant=True),
+    Subject(
+        NearestNeighbors(),
+        "neighbors",
+        output=lambda model, X: model.kneighbors(X)[0],
+        shift_invariant=True,
+    ),
+    Subject(
+        KernelDensity(bandwidth=8.0),
+        "density",
+        shift_invariant=True,
+        deprecated=("tree_",),  # an instance of scikit-learn's own tree class
+    ),
+    Subject(TfidfTransformer(), "tfidf"),
+]
