@@ -3,7 +3,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from fastml._engines import softmax as engine
+from fastml._engines.softmax import (
+    log_softmax,
+    sigmoid,
+    softmax,
+    softmax_and_log_sum,
+    two_class_probabilities,
+)
 from fastml._kernels.losses import evaluate_one, named_loss, softmax_loss
 from fastml._runtime.jit import kernel
 from fastml._runtime.simd import lanes, load, register_lanes, splat, store
@@ -72,13 +78,13 @@ def test_probabilities_match_scipy(dtype, shape):
     scores = np.random.default_rng(0).normal(0, 8, shape).astype(dtype)
     scores[0, 0] = -np.inf
     exact, close = scores.astype(float), {"rtol": 100 * np.finfo(dtype).eps, "atol": 1e-30}
-    probabilities, log_sums = engine.softmax_and_log_sum(scores)
+    probabilities, log_sums = softmax_and_log_sum(scores)
     assert probabilities.dtype == log_sums.dtype == dtype
     assert_allclose(probabilities, special.softmax(exact, axis=1), **close)
-    assert_allclose(engine.softmax(scores), probabilities, rtol=0)
+    assert_allclose(softmax(scores), probabilities, rtol=0)
     assert_allclose(log_sums, special.logsumexp(exact, axis=1), atol=close["rtol"])
     logs = special.log_softmax(exact, axis=1)
-    assert_allclose(engine.log_softmax(scores), logs, atol=close["rtol"])
-    assert_allclose(engine.sigmoid(scores), special.expit(exact), **close)
+    assert_allclose(log_softmax(scores), logs, atol=close["rtol"])
+    assert_allclose(sigmoid(scores), special.expit(exact), **close)
     pairs = special.expit(np.outer(exact[:, 1], [-1, 1]))
-    assert_allclose(engine.two_class_probabilities(scores[:, 1]), pairs, **close)
+    assert_allclose(two_class_probabilities(scores[:, 1]), pairs, **close)

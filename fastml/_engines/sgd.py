@@ -143,7 +143,9 @@ class _Trainer:
         if len(groups) > 1:
             groups = [group for group in groups if group.outputs["active"].any()]
         if len(groups) > 1 or len(order) >= _ROWS_WORTH_A_SHUFFLER:
-            descents = [partial(self._descend, group, order, t) for group in groups]
+            descents: list[Callable[[], None]] = [
+                partial(self._descend, group, order, t) for group in groups
+            ]
             run_tasks(lambda task: task(), [*descents, spare_task])
         else:
             self._descend(groups[0], order, t)
