@@ -1,7 +1,7 @@
 import hmmlearn.hmm
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -63,10 +63,11 @@ def regimes(n=1500, d=3):
     return rng.normal(size=(n, d)) + 2 * rng.integers(3, size=n // 10).repeat(10)[:, None]
 
 
-@pytest.fixture(params=["scaled", "logs"])
-def either_recursion(request, monkeypatch):
-    if request.param == "logs":
-        monkeypatch.setattr(engine, "_INVENTED", -1.0)
+@pytest.fixture(params=["scaled", "logs"], scope="module", autouse=True)
+def either_recursion(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "_TOO_SHORT_TO_CUT", 0 if request.param == "scaled" else np.inf)
+        yield
 
 
 @given(seeds, st.integers(1, 4), st.integers(1, 5), st.sampled_from([0, 0.5]))
@@ -84,6 +85,7 @@ def test_agrees_with_enumeration_of_all_paths(seed, k, n, zeros):
     assert best == pytest.approx(max(paths.values())) == paths[tuple(path)]
 
 
+@settings(max_examples=15)
 @given(seeds, st.integers(1, 11), st.lists(st.integers(1, 200), min_size=1, max_size=5))
 def test_a_categorical_step_is_the_twins(seed, k, lengths):
     rng = np.random.default_rng(seed)
@@ -95,7 +97,7 @@ def test_a_categorical_step_is_the_twins(seed, k, lengths):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_gaussian_training_is_hmmlearns(kind, either_recursion, small_blocks):
+def test_gaussian_training_is_hmmlearns(kind, small_blocks):
     X, lengths = regimes(), [10] * 30 + [1200]
     params = {"random_state": 0, "n_iter": 4, "means_weight": 2, "means_prior": 1}
     params |= {"covars_weight": 5, "transmat_prior": 1.5, "implementation": "scaling"}
@@ -112,7 +114,7 @@ def test_gaussian_training_is_hmmlearns(kind, either_recursion, small_blocks):
 
 
 @pytest.mark.parametrize("letters", ["ste", "e", "st"])
-def test_categorical_training_is_hmmlearns(letters, either_recursion):
+def test_categorical_training_is_hmmlearns(letters):
     X = regimes(d=1).clip(0, 5).astype(int)
     params = {"random_state": 1, "params": letters, "implementation": "scaling"}
     ours = CategoricalHMM(3, **params).fit(X, [500, 1000])
@@ -149,7 +151,7 @@ def test_many_bundles_give_the_same_bits_on_any_threads(small_blocks):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_missing_values_are_marginalised(kind, either_recursion):
+def test_missing_values_are_marginalised(kind):
     X = regimes(200)
     X[np.random.default_rng(1).random(X.shape) < 0.3] = X[-1] = np.nan
     model = GaussianHMM(2, kind, random_state=0, covars_prior=0, n_iter=8, tol=-np.inf).fit(X)

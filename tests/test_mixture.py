@@ -67,6 +67,12 @@ def test_tight_clusters_far_apart_keep_their_variances(kind):
     assert_allclose(model.score_samples(X), near.score_samples(noise + 50 * (X > 1e9)), atol=1e-5)
 
 
+def test_wide_diagonal_mixtures_are_scikit_learns():
+    X, params = blobs(d=43), {"covariance_type": "diag", "random_state": 0}
+    theirs = sklearn.mixture.GaussianMixture(4, **params).fit(X)
+    assert_allclose(GaussianMixture(4, **params).fit(X).covariances_, theirs.covariances_)
+
+
 def test_collinear_float32_columns_fit():
     X = (1000 * blobs()[:, [0, 0, 1]]).astype(np.float32)
     model = GaussianMixture(2, random_state=0).fit(X)

@@ -24,11 +24,12 @@ def test_a_pass_is_the_twins(seed, k, words, prior):
     X, random = corpus(seed, 5, words), np.random.RandomState(seed)
     model = LatentDirichletAllocation(
         k, doc_topic_prior=prior, topic_word_prior=prior, max_iter=1, max_doc_update_iter=8,
+        mean_change_tol=0,
         random_state=seed,
     ).fit(X)  # fmt: skip
     topics, start = random.gamma(100, 0.01, (k, words)), random.gamma(100, 0.01, (5, k))
-    topics = twin.update(X, topics, twin.infer(X, topics, prior, start, 8, 1e-3), prior)
-    gammas = twin.infer(X, topics, prior, np.ones((5, k)), 8, 1e-3)
+    topics = twin.update(X, topics, twin.infer(X, topics, prior, start, 8, 0), prior)
+    gammas = twin.infer(X, topics, prior, np.ones((5, k)), 8, 0)
     assert_allclose(model.components_, topics, 1e-7)
     assert_allclose(model.transform(X, normalize=False), gammas, 1e-7)
     assert model.score(X) == pytest.approx(twin.bound(X, topics, gammas, prior, prior))
@@ -54,6 +55,14 @@ def test_the_same_seed_gives_scikit_learns_model(method, small_blocks):
         ):
             assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-4, err_msg=name)
         assert ours.perplexity(X, True) == pytest.approx(theirs.perplexity(X, True))
+
+
+def test_resting_topics_err_far_below_the_tolerance():
+    X = corpus(n=12)
+    model = LatentDirichletAllocation(20, max_iter=3, random_state=0).fit(X)
+    want = twin.infer(X, model.components_, 0.05, np.ones((12, 20)), 100, 1e-3)
+    assert np.mean(want < 0.0501) > 0.5
+    assert_allclose(model.transform(X, normalize=False), want, rtol=0, atol=1e-5)
 
 
 def test_no_word_is_lost_under_tiny_priors():

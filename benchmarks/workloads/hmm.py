@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import datasets
 from benchmarks.datasets import Data
-from benchmarks.workload import Contender, Quality, Workload, fit, predict
+from benchmarks.workload import Contender, Quality, Workload, fit, load, predict
 
 TITLE = "Hidden Markov models"
 LIKELIHOOD = Quality("log-likelihood", lambda model, data: model.monitor_.history[-1])
@@ -48,6 +48,22 @@ def _training(
     )
 
 
+def _from_start(library: str) -> Contender:
+    """Baum-Welch alone: the means are given, so there are no k-means starts."""
+
+    def prepare(data: Data) -> Callable[[], Any]:
+        def train() -> Any:
+            model = load(f"{library}.hmm.GaussianHMM")(
+                6, tol=-np.inf, init_params="stc", implementation="scaling", random_state=0
+            )
+            model.means_ = data.X[:600:100]
+            return model.fit(data.X)
+
+        return train
+
+    return prepare
+
+
 def _queried() -> Data:
     data = _regimes(300_000, 8, 4)
     return data._replace(X=data.X[:5000])
@@ -59,6 +75,13 @@ WORKLOADS = [
     _training("one sequence of 60k", partial(_regimes, 60_000, 32), 32),
     _training("5k sequences of 30", partial(_regimes, 150_000, 5, length=30), 5),
     _training("one sequence of 300k x 4", partial(_regimes, 300_000, 6, 4), 6, "diag"),
+    Workload(
+        "10 iterations from given means, diag, one sequence of 300k x 4, 6 states",
+        partial(_regimes, 300_000, 6, 4),
+        {library: _from_start(library) for library in ("fastml", "hmmlearn")},
+        LIKELIHOOD,
+        10,
+    ),
     _training("one sequence of 100k x 10", partial(_regimes, 100_000, 4, 10), 4, "full"),
     _training("2k sequences of 50 x 3", partial(_regimes, 100_000, 4, 3, 50), 4, "diag"),
     _training("one sequence of 500 x 2", partial(_regimes, 500, 3, 2), 3, "diag", None),

@@ -32,8 +32,9 @@ WORKLOADS = [
     _fixed("100k x 16 float32", lambda: _middling().astype(np.float32), 8),
     _fixed("300k x 2", partial(datasets.blobs, 300_000, 2, 5, spread=1.5), 5),
     _fixed("20k x 64", partial(datasets.classification, 20_000, 64, classes=5), 10),
+    # From rows, since rounding in float32 sends scikit-learn's k-means to another start.
     _fixed("10k of Fashion-MNIST", lambda: datasets.fashion_mnist().head(10_000), 20,
-           covariance_type="diag", reg_covar=1e-3),
+           covariance_type="diag", reg_covar=1e-3, init_params="random_from_data"),
     _fit("Diamonds", lambda: datasets.diamonds().standardised(), 10),
     _fit("500 x 10", partial(datasets.classification, 500, 10), 3, target=None),
     *(

@@ -50,7 +50,7 @@ TOP_SHARE = Quality("mean top share", lambda shares, _: float(shares.max(1).mean
 
 
 def _tomotopy(k: int, sweeps: int) -> Contender:
-    """Collapsed Gibbs sampling with the same priors. Loading the documents is not timed."""
+    """Collapsed Gibbs sampling with the same priors. Loading and indexing are not timed."""
 
     def prepare(data: Data) -> Callable[[], Any]:
         import tomotopy
@@ -58,6 +58,7 @@ def _tomotopy(k: int, sweeps: int) -> Contender:
         loaded = tomotopy.LDAModel(k=k, alpha=1 / k, eta=1 / k, seed=0)
         for post in data.X:
             loaded.add_doc(post.indices.repeat(post.data).astype(str).tolist())
+        loaded.train(0, workers=1)  # a model cannot be copied before this
 
         def train() -> Any:
             model = loaded.copy()
@@ -103,9 +104,9 @@ WORKLOADS = [
     Workload(
         "Gibbs to the likelihood of 10 batch passes, 20 Newsgroups, 20 topics",
         _posts,
-        {"fastml": _fits(None, n_components=20)["fastml"], "tomotopy": _tomotopy(20, 30)},
+        {"fastml": _fits(None, n_components=20)["fastml"], "tomotopy": _tomotopy(20, 21)},
         COMPLETION,
-        note="tomotopy makes the fewest sweeps that reach fastml's held-out likelihood.",
+        note="tomotopy makes 21 sweeps, about the fewest that reach fastml's held-out likelihood.",
     ),
     *(
         Workload(

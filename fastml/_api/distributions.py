@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fastml._api.inputs import require_finite
-from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array, Csr, Matrix, values
 
 _SUM_TOLERANCE = 1e-5
@@ -25,7 +24,8 @@ def check_shaped(data: Any, name: str, shape: tuple[int | None, ...] | None = No
         raise ValueError(f"{name} has shape {array.shape}, but it should have shape ({wanted}).")
     if not array.size:
         raise ValueError(f"{name} is empty.")
-    require_finite(np.atleast_1d(array), name)
+    if not np.isfinite(array).all():
+        require_finite(np.atleast_1d(array), name)
     return array
 
 
@@ -52,8 +52,8 @@ def check_distribution(data: Any, name: str, shape: tuple[int | None, ...] | Non
     table = np.atleast_1d(check_shaped(data, name, shape))
     require_non_negative(table, name)
     sums = table @ np.ones(table.shape[-1])
-    if (wrong := np.abs(sums - 1) > _SUM_TOLERANCE).any():
-        first = int(wrong.argmax())
+    if (errors := np.abs(sums - 1)).max() > _SUM_TOLERANCE:
+        first = int(np.argmax(errors > _SUM_TOLERANCE))
         which = "it" if table.ndim == 1 else f"row {first}"
         raise ValueError(f"{name} must sum to 1, but {which} sums to {sums.flat[first]:.8g}.")
     normalised: Array = table / sums[..., None]
@@ -99,19 +99,3 @@ def check_spread(data: Any, name: str, covariance_type: str, k: int, d: int) -> 
         except np.linalg.LinAlgError:
             raise ValueError(f"{name} must be positive definite.") from None
     return spread
-
-
-def check_codes(X: Any, name: str, n_codes: int, gap: int | None = None) -> Array:
-    """Whole numbers from 0 up to `n_codes` as read-only int32. With `gap`, NaN becomes that."""
-    absent = None
-    if X.dtype.kind == "f":
-        require_finite(X, name, allow_nan=gap is not None)
-        if gap is not None and (absent := np.isnan(X)).any():
-            X = np.where(absent, 0, X)
-        require_non_negative(X, name)
-        refuse_first(X, np.rint(X) != X, name, "Categories must be coded as whole numbers")
-    else:
-        require_non_negative(X, name)
-    if int(X.max()) >= n_codes:
-        refuse_first(X, n_codes <= X, name, f"Category codes must be below {n_codes}")
-    return frozen(X if absent is None else np.where(absent, gap or 0, X), np.int32)

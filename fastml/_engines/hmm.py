@@ -17,6 +17,7 @@ from fastml._kernels.rows import Array
 from fastml._runtime.pool import reduce_blocks
 from fastml._runtime.simd import aligned_zeros
 
+_TOO_SHORT_TO_CUT = 256
 _FIRST_MARGIN = 128
 _MARGINS_PER_PIECE = 12
 _PIECE_CELLS = 12_000  # steps times states that repay the calls made for a piece
@@ -129,7 +130,8 @@ class Sequences:
         posteriors: Array | None = None,
     ) -> Expectation:
         """The log-likelihood; with `count`, the expected counts; and `posteriors`, if given."""
-        while self._margin <= self._widest:
+        short = len(self.begins) <= _TOO_SHORT_TO_CUT
+        while self._margin <= self._widest and not short:
             self._pieces = self._pieces or _Pieces(self.begins, self._margin, len(chain.initial))
             found, exact, agree = _expect_scaled(chain, emissions, self._pieces, count, posteriors)
             if exact and agree:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._engines import gaussian
 from fastml._engines.gaussian import LOG_TWO_PI, WIDTH
-from fastml._engines.matrix import frozen, take_rows
+from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments, merge
 from fastml._kernels.gaussian import normalise_lanes
 from fastml._kernels.hmm import count_symbols, look_up_symbols
@@ -77,7 +77,7 @@ class Gaps:
         self.slots = np.full(len(X), -1, np.int32)
         self.slots[rows] = np.arange(len(rows))
         self.values, self.absent = X[rows].astype(np.float64), absent[rows]
-        self.informative = ~self.absent.all(1)
+        self.informative = self.absent.sum(1) < X.shape[1]
         partial = np.flatnonzero(self.informative)
         keys = np.packbits(self.absent[partial], axis=1)
         order = np.lexsort(keys.T)
@@ -149,7 +149,7 @@ class Normals:
         return _NormalReader(self, n_steps)
 
     def log_likelihoods(self, start: int, stop: int) -> Array:
-        out = gaussian.log_densities(np.asarray(take_rows(self.X, slice(start, stop))), self.model)
+        out = gaussian.log_densities(self.X[start:stop], self.model)
         if self.gaps:
             slots = self.gaps.slots[start:stop]
             out[slots >= 0] = self.gap_scores[slots[slots >= 0]]

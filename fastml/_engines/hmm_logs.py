@@ -31,7 +31,7 @@ class Expectation(NamedTuple):
     emitted: Array  # a reader's totals
 
     def merge(self, other: "Expectation") -> "Expectation":
-        return Expectation(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator, arg-type]
+        return Expectation(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
 
 
 def stretches(
@@ -54,6 +54,8 @@ def _over_sequences(
     begins: Array,
     step_cost: float,
 ) -> Result:
+    if not begins[1:].any():
+        return work(0, len(begins))
     bounds = np.append(np.flatnonzero(begins), len(begins)).tolist()
     count = len(bounds) - 1
     cost = step_cost * len(begins) / count
@@ -67,9 +69,10 @@ class _Forward:
         self, chain: Chain, emissions: Emissions, begins: Array, start: int, stop: int, best: bool
     ) -> None:
         k, side = len(chain.initial), register_lanes(np.float64)
-        logs = np.full((k + 1, -(-k // side) * side), -np.inf)
+        logs = np.zeros((k + 1, -(-k // side) * side))
+        logs[0, :k], logs[1:, :k] = chain
         with np.errstate(divide="ignore"):
-            logs[:, :k] = np.log(np.vstack(chain))
+            np.log(logs, out=logs)
         self.transitions, self.begins = logs[1:], begins[start:stop]
         self.lattice, self.shifts = np.zeros((stop - start, logs.shape[1])), np.empty(stop - start)
         for a, b in stretches(0, stop - start, _step_cost(chain, emissions)):
@@ -99,7 +102,7 @@ def expect_in_logs(
     @np.errstate(divide="ignore", invalid="ignore")
     def work(start: int, stop: int) -> Expectation:
         terms = _Forward(chain, emissions, begins, start, stop, best=False)
-        lattice, ends = terms.lattice, np.roll(terms.begins, -1)
+        lattice, ends = terms.lattice, np.append(terms.begins[1:], True)
         last = np.exp(lattice[ends])
         masses = last.sum(1, keepdims=True)
         lattice[ends] = last / masses

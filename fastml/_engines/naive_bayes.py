@@ -1,5 +1,6 @@
 """Counts and scores of naive Bayes. The Gaussian model's statistics are `moments`."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from fastml._engines import gaussian
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen, row_length, to_scipy
+from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.naive_bayes import add_counts, greatest_in_columns, place_categories
 from fastml._kernels.rows import Array, Csr, Matrix, values
 from fastml._runtime.pool import map_blocks, reduce_blocks
@@ -49,7 +51,9 @@ def count_categories(X: Matrix) -> Array:
         greatest_in_columns(X, greatest, start, stop)
         return greatest
 
-    return reduce_blocks(block, np.maximum, X.shape[0], 2 + row_length(X) / 4) + 1
+    return (
+        reduce_blocks(block, lambda a, b: np.maximum(a, b), X.shape[0], 2 + row_length(X) / 4) + 1
+    )
 
 
 def one_hot(X: Matrix, bounds: Array) -> Csr:
@@ -91,7 +95,7 @@ def class_counts(
     shape, rows_per_table = (n_classes, width), int(10 * n_classes * width / row_cost) + 1
     if encode or 4 * rows_per_table < n_rows:
         features = reduce_blocks(
-            lambda a, b: add(np.zeros(shape), 0, n_classes, a, b), np.add, n_rows, row_cost,
+            lambda a, b: add(np.zeros(shape), 0, n_classes, a, b), operator.add, n_rows, row_cost,
             rows_per_table,
         )  # fmt: skip
     else:  # the table is too large to have one for each block, so threads take classes
@@ -163,14 +167,14 @@ class SparseGaussians:
     A column whose mean is far from zero would cancel there, so it is taken from differences.
     """
 
-    def __init__(self, model: gaussian.Gaussians) -> None:
+    def __init__(self, model: Gaussians) -> None:
         means, factors, constants = model
         far = ((means * factors) ** 2 > _FAR_FROM_ZERO).any(0)
         precisions, self.far = np.where(far, 0, factors**2), np.flatnonzero(far)
         self.linear, self.quadratic = frozen(means * precisions), frozen(precisions / -2)
         self.at_zero = constants - (means * self.linear).sum(1) / 2
         self.zeros = np.zeros(len(means))
-        self.rest = gaussian.Gaussians(*map(frozen, (means[:, far], factors[:, far], self.zeros)))
+        self.rest = Gaussians(*map(frozen, (means[:, far], factors[:, far], self.zeros)))
 
     def log_densities(self, X: Csr) -> Array:
         squares = X._replace(data=frozen(np.square(X.data, dtype=np.float64)))

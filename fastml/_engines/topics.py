@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from fastml._engines.matrix import frozen, row_length
+from fastml._engines.matrix import frozen, row_length, row_major
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import (
     EXTRA_ROWS,
@@ -32,14 +32,21 @@ def documents(X: Csr, start: int, stop: int) -> Csr:
 
 def expected_logs(parameters: Array) -> Array:
     """E[log p] for p drawn from the Dirichlet distribution of each row."""
-    floored = np.maximum(parameters, _LEAST_PARAMETER, dtype=np.float64)
-    logs: Array = digamma(floored) - digamma(floored.sum(1, keepdims=True))
+    logs = np.empty(parameters.shape)
+
+    def block(start: int, stop: int) -> None:
+        own = np.maximum(parameters[start:stop], _LEAST_PARAMETER, out=logs[start:stop])
+        of_sums = digamma(own.sum(1, keepdims=True))
+        digamma(own, out=own)
+        own -= of_sums
+
+    map_blocks(block, len(logs), 10 * logs.shape[1])
     return logs
 
 
 def _dirichlet_bound(prior: float, parameters: Array, logs: Array) -> float:
     """Minus the divergence of each row's Dirichlet distribution from the prior, summed."""
-    rows, size = parameters.shape
+    rows, size = len(parameters), parameters.shape[1]
     evidence = gammaln(parameters).sum() - gammaln(parameters.sum(1)).sum()
     constant = rows * (gammaln(prior * size) - size * gammaln(prior))
     return float(((prior - parameters) * logs).sum() + evidence + constant)
@@ -64,7 +71,7 @@ class Topics:
 
     @property
     def components(self) -> Array:
-        return self._lambdas[:, : self.k].T
+        return row_major(self._lambdas[:, : self.k].T, np.float64)
 
     def refresh(self, X: Csr | None = None) -> "Topics":
         """Bring the table up to date for the words of X, or for all."""
@@ -128,7 +135,9 @@ class Topics:
         posterior = self.infer(X, inference)
         gammas = posterior.gammas[:, : self.k]
         topic_logs = expected_logs(gammas)
-        word_factors = _log_factors(logs.T, self._table)
+        word_factors = np.concatenate(
+            map_blocks(lambda a, b: _log_factors(logs.T[a:b], self._table[a:b]), X.shape[1], self.k)
+        )
         document_factors = _log_factors(topic_logs, posterior.thetas)
 
         def of_documents(a: int, b: int) -> float:
@@ -139,7 +148,7 @@ class Topics:
             return float((terms * part.data).sum()) + prior_part
 
         def of_topics(a: int, b: int) -> float:
-            return _dirichlet_bound(word_prior, self.components[a:b], logs[a:b])
+            return _dirichlet_bound(word_prior, self._lambdas[:, a:b].T.copy(), logs[a:b])
 
         parts = map_blocks(of_documents, X.shape[0], 2 * (row_length(X) + 3 * self.k))
         return scale * sum(parts) + sum(map_blocks(of_topics, self.k, 5 * X.shape[1]))

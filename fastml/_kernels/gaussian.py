@@ -31,6 +31,7 @@ from fastml._runtime.vector import Vector
 TILE = 4  # vectors of two registers: eight accumulators hide the latency of both FMA units
 LOWEST = -1e308  # stands in for a maximum of minus infinity, which cannot be subtracted
 BATCH_PANELS = 16
+_WIDE_REGISTERS = 2 * PANEL_REGISTERS
 _NEGLIGIBLE = 2.0**-60  # of a component's weight
 
 
@@ -103,18 +104,29 @@ def normalise_lanes(scores: Array, log_sums: Array) -> None:
     """Turn each lane's scores into probabilities, and keep its log-sum-exp."""
     zero = zeros(scores, PANEL_REGISTERS)
     k, width = scores.shape[1], lanes(zero)
-    for p in range(len(scores)):
-        top, mass, first = splat(zero, LOWEST), zero, p * k
-        for j in range(first, first + k):
-            top = maximum(load_as(zero, scores, j * width), top)
-        for j in range(first, first + k):
-            share = exp(load_as(zero, scores, j * width) - top)
-            store(scores, j * width, share)
-            mass += share
-        scale = 1.0 / mass
-        for j in range(first, first + k):
-            store(scores, j * width, load_as(zero, scores, j * width) * scale)
-        store(log_sums, p * width, top + log(mass))
+    for first in range(0, len(scores), BATCH_PANELS):
+        last = min(first + BATCH_PANELS, len(scores))
+        for p in range(first, last):
+            top = splat(zero, LOWEST)
+            for at in range(p * k * width, (p + 1) * k * width, width):
+                top = maximum(load_as(zero, scores, at), top)
+            for at in range(p * k * width, (p + 1) * k * width, width):
+                store(scores, at, load_as(zero, scores, at) - top)
+            store(log_sums, p * width, top)
+        # Twice the width at once hides the latency of the polynomial.
+        start, stop, wide = first * k * width, last * k * width, zeros(scores, _WIDE_REGISTERS)
+        for at in range(start, stop - width, 2 * width):
+            store(scores, at, exp(load_as(wide, scores, at)))
+        if (last - first) * k % 2:
+            store(scores, stop - width, exp(load_as(zero, scores, stop - width)))
+        for p in range(first, last):
+            mass = zero
+            for at in range(p * k * width, (p + 1) * k * width, width):
+                mass += load_as(zero, scores, at)
+            scale = 1.0 / mass
+            for at in range(p * k * width, (p + 1) * k * width, width):
+                store(scores, at, load_as(zero, scores, at) * scale)
+            add_to(log_sums, p * width, log(mass))
 
 
 @kernel

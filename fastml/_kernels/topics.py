@@ -33,7 +33,7 @@ EXTRA_ROWS = 4
 _COUNTS, _FLOOR, _RESTING, _NORMS = range(EXTRA_ROWS)  # a panel's rows after those of the topics
 _LEAST_NORM = 1e-200
 _AT_REST = 0.01  # of the tolerance
-_SMALL_EXPONENT = -30.0
+_SLIGHT = 0.05  # words in a topic; from here up, theta is above exp(-21)
 
 
 class Inference(NamedTuple):
@@ -50,14 +50,15 @@ class Posterior(NamedTuple):
 
 
 @inline
-def _scaled_exp_digamma(source: Array, offsets: Array, out: Array, row: int) -> bool:
-    """``out[row] = exp(ψ(source[row]) + offsets)`` within 1e-11; tell if it had to be scaled up.
+def _exp_digamma(
+    source: Array, offsets: Array, out: Array, first: int, count: int, scaled: bool
+) -> None:
+    """``exp(ψ(source) + offsets)`` within 1e-11; if `scaled`, times a factor that lifts it above 1.
 
     ψ(x) = ψ(x + 6) - Σ 1 / (x + i), and the series of ψ(y) begins with log y, which exp undoes.
     """
-    columns, top = len(offsets), splat(zeros(out, 1), LOWEST)
-    first = row * columns
-    for j in range(0, columns, lanes(out)):
+    top = splat(zeros(out, 1), LOWEST)
+    for j in range(0, count, lanes(out)):
         x = minimum(maximum(load(source, first + j), 1e-100), 1e30)
         u, r = x * (x + 5.0), 1.0 / (x + 6.0)
         steps = fma(x, 2.0, 5.0) * fma(fma(u, 3.0, 20.0), u, 24.0) / (u * (u + 4.0) * (u + 6.0))
@@ -66,10 +67,9 @@ def _scaled_exp_digamma(source: Array, offsets: Array, out: Array, row: int) -> 
         exponent = load(offsets, j) - steps - fma(series, s, 0.5 * r)
         store(out, first + j, exponent)
         top = maximum(exponent, top)
-    shift = largest(top) if largest(top) < _SMALL_EXPONENT else 0.0
-    for at in range(first, first + columns, lanes(out)):
+    shift = largest(top) if scaled else 0.0
+    for at in range(first, first + count, lanes(out)):
         store(out, at, (load(source, at) + 6.0) * exp(load(out, at) - shift))
-    return shift != 0
 
 
 @kernel
@@ -77,8 +77,9 @@ def fill_word_table(
     lambdas: Array, offsets: Array, words: Array, table: Array, start: int, stop: int
 ) -> None:
     """The scaled exp E[log β] of some words. Both matrices are (words, topics)."""
+    columns = len(offsets)
     for position in range(start, stop):
-        _scaled_exp_digamma(lambdas, offsets, table, peek(words, position))
+        _exp_digamma(lambdas, offsets, table, peek(words, position) * columns, columns, True)
 
 
 @inline
@@ -87,14 +88,19 @@ def _add_topics(
     order: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
     """In each panel, row `target` = row `source` + theta times the row of each topic in a range."""
-    side = lanes(panels)
-    width = PANEL_REGISTERS * side
+    zero = zeros(panels, PANEL_REGISTERS)
+    width, odd = lanes(zero), (stop - start) % 2
     for first in range(0, n_panels * size, size):
-        norms = load_as(zeros(panels, PANEL_REGISTERS), panels, first + source * width)
-        for place in range(start, stop):
-            j = peek(order, place)
-            norms = fma(peek(thetas, own + j), load_as(norms, panels, first + j * width), norms)
-        store(panels, first + target * width, norms)
+        a, b = load_as(zero, panels, first + source * width), zero  # two chains of additions
+        if odd:
+            b = peek(thetas, own + start) * load_as(
+                zero, panels, first + peek(order, start) * width
+            )
+        for place in range(start + odd, stop, 2):
+            row, next_row = peek(order, place) * width, peek(order, place + 1) * width
+            a = fma(peek(thetas, own + place), load_as(zero, panels, first + row), a)
+            b = fma(peek(thetas, own + place + 1), load_as(zero, panels, first + next_row), b)
+        store(panels, first + target * width, a + b)
 
 
 @inline
@@ -120,6 +126,24 @@ def _sum_shares(
             add_to(sums, place * side, low + high)
 
 
+@inline
+def _gather_words(X: Csr, begin: int, length: int, table: Array, k: int, panels: Array) -> float:
+    """Copy a document's words across the lanes of panels, and return the sum of their counts."""
+    columns, width, words = table.shape[1], PANEL_REGISTERS * lanes(table), 0.0
+    for q in range((length + width - 1) // width * width):
+        position, at = begin + min(q, length - 1), q // width * (k + EXTRA_ROWS) * width + q % width
+        word, count = peek(X.indices, position), peek(X.data, position) if q < length else 0.0
+        ahead = peek(X.indices, begin + min(q + 8, length - 1)) * columns
+        for j in range(0, k, 8):
+            prefetch(table, ahead + j)
+        for j in range(k):
+            poke(panels, at + j * width, peek(table, word * columns + j))
+        poke(panels, at + (k + _COUNTS) * width, count)
+        poke(panels, at + (k + _FLOOR) * width, _LEAST_NORM)
+        words += count
+    return words
+
+
 @kernel
 def infer_documents(
     X: Csr, table: Array, offsets: Array, inference: Inference, posterior: Posterior,
@@ -127,9 +151,9 @@ def infer_documents(
 ) -> None:  # fmt: skip
     """Iterate each document's gammas from their given values until their mean change is small.
 
-    A document's words are copied across the lanes of `panels`, with a row for every topic. Most
-    topics soon hold less than `tol` of a word and stop moving: those rest, at the end of `order`,
-    as a fixed part of the norms. The last step takes in all topics, and goes on if they have moved.
+    Most topics soon hold less than `tol` of a word and stop moving. Those rest at the end of
+    `order`, which a document's gammas and thetas follow meanwhile, as a fixed part of the norms.
+    The last step takes in all topics, and goes on if the resting ones have drifted.
     """
     k, prior, max_iter, tol = inference
     gammas, thetas, norms = posterior
@@ -140,21 +164,15 @@ def infer_documents(
         begin, own = peek(X.indptr, document), document * columns
         length = peek(X.indptr, document + 1) - begin
         n_panels = (length + width - 1) // width
-        for q in range(n_panels * width):
-            position, at = begin + min(q, length - 1), q // width * size + q % width
-            word = peek(X.indices, position) * columns
-            prefetch(table, peek(X.indices, begin + min(q + 8, length - 1)) * columns)
-            for j in range(k):
-                poke(panels, at + j * width, peek(table, word + j))
-            poke(panels, at + (k + _COUNTS) * width, peek(X.data, position) if q < length else 0.0)
-            poke(panels, at + (k + _FLOOR) * width, _LEAST_NORM)
+        words = _gather_words(X, begin, length, table, k, panels)
         for j in range(k):
             poke(order, j, j)
+        slight = words < k * max(_SLIGHT, tol)  # all of its thetas may be tiny, so none can rest
         moving, fixed, settled = k, k, False  # order[fixed:] are in the resting row
         for iteration in range(max_iter + 1):
-            scaled = _scaled_exp_digamma(gammas, offsets, thetas, document)
+            _exp_digamma(gammas, offsets, thetas, own, fixed, slight)
             resting = moving
-            if settled or scaled or iteration == max_iter:
+            if settled or iteration == max_iter:
                 moving = fixed = k
             base = k + (_FLOOR if fixed == k else _RESTING)
             if moving < fixed:
@@ -171,23 +189,30 @@ def infer_documents(
             if settled:
                 drift = 0.0
                 for place in range(resting, k):
-                    at = own + peek(order, place)
-                    share = peek(thetas, at) * total(load(sums, place * side))
-                    drift += abs(prior + share - peek(gammas, at))
-                if drift < tol * k:
+                    share = peek(thetas, own + place) * total(load(sums, place * side))
+                    drift += abs(prior + share - peek(gammas, own + place))
+                if drift <= tol * k:
                     break
             change = 0.0
             for place in range(moving - 1, -1, -1):
-                j = peek(order, place)
-                share = peek(thetas, own + j) * total(load(sums, place * side))
-                move = abs(prior + share - peek(gammas, own + j))
-                poke(gammas, own + j, prior + share)
+                share = peek(thetas, own + place) * total(load(sums, place * side))
+                move = abs(prior + share - peek(gammas, own + place))
+                poke(gammas, own + place, prior + share)
                 change += move
-                if share < tol and move < _AT_REST * tol:
+                if share < tol and move < _AT_REST * tol and not slight:
                     moving -= 1
+                    j = peek(order, place)
                     poke(order, place, peek(order, moving))
                     poke(order, moving, j)
+                    poke(gammas, own + place, peek(gammas, own + moving))
+                    poke(gammas, own + moving, prior + share)
             settled = change < tol * k
+        for place in range(k):
+            poke(sums, peek(order, place), peek(gammas, own + place))
+            poke(sums, k + peek(order, place), peek(thetas, own + place))
+        for j in range(k):
+            poke(gammas, own + j, peek(sums, j))
+            poke(thetas, own + j, peek(sums, k + j))
         for q in range(length):
             at = q // width * size + (k + _NORMS) * width + q % width
             poke(norms, begin + q, peek(panels, at))

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastml._engines.matrix import from_scipy, frozen
 from fastml._engines.topics import Topics, documents, expected_logs
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import Inference
+from fastml._runtime.pool import run_tasks
 from fastml._runtime.progress import Progress
 
 _START = 100.0, 0.01  # the shape and scale of random starting values, which lie near 1
@@ -161,22 +163,40 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         )
         return Topics(self.random_state_.gamma(*_START, (self.n_components, n_words)))
 
-    def _update(self, topics: Topics, X: Csr, rate: float, scale: float) -> None:
-        start = self.random_state_.gamma(*_START, (X.shape[0], topics.k))
-        posterior = topics.refresh(X).infer(X, self._inference(topics), start)
-        topics.learn(X, posterior, self.topic_word_prior_, rate, scale)
-        self.n_batch_iter_ += 1
+    def _pass(
+        self, topics: Topics, X: Csr, corpus: float | None, start: Any, more: bool,
+        progress: Progress,
+    ) -> Array | None:  # fmt: skip
+        """One batch update or, given the size of the corpus, online updates through X.
 
-    def _online_pass(self, topics: Topics, X: Csr, corpus: float, progress: Progress) -> None:
-        for first in range(0, X.shape[0], self.batch_size):
-            batch = documents(X, first, first + self.batch_size)
-            rate = float(self.learning_offset + self.n_batch_iter_) ** -self.learning_decay
-            self._update(topics, batch, float(rate), float(corpus / batch.shape[0]))
+        Each update's random start is drawn while the one before it runs. So `start` may be that
+        of the first, and with `more` that of the next pass is returned.
+        """
+        n_rows = X.shape[0]
+        size = n_rows if corpus is None else min(self.batch_size, n_rows)
+
+        def draw(rows: int) -> Array | None:
+            return self.random_state_.gamma(*_START, (rows, topics.k)) if rows else None
+
+        start = draw(size) if start is None else start
+        for first in range(0, n_rows, size):
+            batch, left = documents(X, first, first + size), n_rows - first - size
+            infer = partial(topics.refresh(batch).infer, batch, self._inference(topics), start)
+            following = partial(draw, min(size, left) if left > 0 else size * more)
+            tasks: list[Any] = [infer, following]
+            posterior, start = run_tasks(lambda task: task(), tasks)
+            rate, scale = 1.0, 1.0
+            if corpus is not None:
+                rate = float(self.learning_offset + self.n_batch_iter_) ** -self.learning_decay
+                scale = corpus / batch.shape[0]
+            topics.learn(batch, posterior, self.topic_word_prior_, float(rate), float(scale))
+            self.n_batch_iter_ += 1
             progress.advance(batch.shape[0])
+        return start
 
     def _keep(self, topics: Topics, dtype: Any) -> Array:
-        logs = expected_logs(topics.components)
-        self.components_ = np.array(topics.components, dtype, order="C")
+        components = topics.components
+        logs, self.components_ = expected_logs(components), components.astype(dtype)
         self.exp_dirichlet_component_ = np.ascontiguousarray(np.exp(logs), dtype)
         return logs
 
@@ -189,15 +209,13 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn topics from counts, dense or sparse, with one row for each document."""
         X, dtype = self._counts(X, reset=True)
-        topics, last = self._start(X.shape[1]), math.inf
+        topics, start, last = self._start(X.shape[1]), None, math.inf
+        corpus = X.shape[0] if self.learning_method == "online" else None
         with Progress("topics", self.max_iter * X.shape[0], "doc") as progress:
             for passes in range(1, self.max_iter + 1):
-                if self.learning_method == "online":
-                    self._online_pass(topics, X, X.shape[0], progress)
-                else:
-                    self._update(topics, X, 1.0, 1.0)
-                    progress.advance(X.shape[0])
                 due = self.evaluate_every > 0 and passes % self.evaluate_every == 0
+                more = passes < self.max_iter and not due
+                start = self._pass(topics, X, corpus, start, more, progress)
                 if due:
                     self.bound_ = self._training_perplexity(topics, X, dtype)
                 if self.verbose:
@@ -218,7 +236,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         X, dtype = self._counts(X, reset=first)
         topics = self._start(X.shape[1]) if first else self._new_topics()
         with Progress("topics", X.shape[0], "doc") as progress:
-            self._online_pass(topics, X, self.total_samples, progress)
+            self._pass(topics, X, self.total_samples, None, False, progress)
         self._keep(topics, dtype if first else self._dtype)
         return self
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, get_tags
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
@@ -70,6 +70,18 @@ def _require_possible(found: Expectation) -> None:
         raise ValueError("X has probability zero under the model, so its states have no posterior.")
 
 
+class _Warmup(Estimator):
+    """Compiles an HMM's kernels when it is fitted like any other estimator."""
+
+    def __init__(self, model: "BaseHMM") -> None:
+        self.model = model
+
+    def fit(self, X: Array, y: Any = None) -> Self:
+        X = X[:, :1] if get_tags(self.model).input_tags.categorical else X
+        self.model.fit(X[:20]).fit(X).predict(X)  # short data takes the recursions in logs
+        return self
+
+
 class BaseHMM(Estimator):
     _rules: ClassVar[dict[str, params.Rule]] = {
         "n_components": params.integer(1),
@@ -93,6 +105,10 @@ class BaseHMM(Estimator):
     init_params: str
     startprob_: Array
     transmat_: Array
+
+    @classmethod
+    def _warmup_example(cls) -> Estimator:
+        return _Warmup(cls().set_params(n_components=2, n_iter=1, random_state=0))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

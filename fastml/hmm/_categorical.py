@@ -4,17 +4,30 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 
 from fastml._api import params as rules
-from fastml._api.distributions import check_codes, check_distribution
-from fastml._api.inputs import check_columns, to_numbers
+from fastml._api.distributions import check_distribution, refuse_first, require_non_negative
+from fastml._api.inputs import check_columns, require_finite, to_numbers
 from fastml._engines.hmm import Sequences
 from fastml._engines.hmm_emissions import Symbols
 from fastml._engines.hmm_logs import Expectation
+from fastml._engines.matrix import frozen
 from fastml._engines.tables import draw
 from fastml._kernels.rows import Array
 from fastml.hmm._base import PRIOR, BaseHMM, letters
 
 MAX_SYMBOLS = 2**24
 _GAP = -1
+
+
+def _symbols(X: Array, n_symbols: int) -> Array:
+    known = X
+    if X.dtype.kind == "f":
+        require_finite(X, allow_nan=True)
+        known, X = np.nan_to_num(X), np.nan_to_num(X, nan=_GAP)
+        refuse_first(known, known != np.rint(known), "X", "Symbols must be whole numbers")
+    require_non_negative(known)
+    if int(known.max()) >= n_symbols:
+        refuse_first(known, known >= n_symbols, "X", f"Symbols must be below {n_symbols}")
+    return frozen(X, np.int32).reshape(-1)
 
 
 class CategoricalHMM(BaseHMM):
@@ -117,7 +130,7 @@ class CategoricalHMM(BaseHMM):
             check_columns(self, X, 1, reset)
         afresh = reset and self._needs_start("e", "emissionprob_")
         n_symbols = self.n_features or MAX_SYMBOLS if afresh else self._table().shape[1]
-        return check_codes(numbers, "X", n_symbols, gap=_GAP).reshape(-1), len(numbers)
+        return _symbols(numbers, n_symbols), len(numbers)
 
     def _start_emissions(self, observations: Array) -> None:
         if self._needs_start("e", "emissionprob_"):

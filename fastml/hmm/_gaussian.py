@@ -134,10 +134,6 @@ class GaussianHMM(BaseHMM):
         self.init_params = init_params
         self.implementation = implementation
 
-    @classmethod
-    def _warmup_example(cls) -> "GaussianHMM":
-        return cls(2, n_iter=2)
-
     @property
     def covars_(self) -> Array:
         if "_covars_" not in self.__dict__ or "means_" not in self.__dict__:
