@@ -21,13 +21,13 @@ from fastml._kernels.rows import Array, Matrix
 MAX_CLASSES = 2**16
 MAX_SEED = 2**31 - 1
 
+FRACTION = params.Rule(
+    lambda value: not isinstance(value, Integral) and params.real(0, 1, "(]").allows(value),
+    "a float in the range (0, 1]",
+)
 GROWTH_RULES = {
     "max_depth": params.NONE | params.integer(1),
-    "min_samples_split": params.integer(2)
-    | params.Rule(
-        lambda value: not isinstance(value, Integral) and params.real(0, 1, "(]").allows(value),
-        "a float in the range (0, 1]",
-    ),
+    "min_samples_split": params.integer(2) | FRACTION,
     "min_samples_leaf": params.integer(1) | params.real(0, 1, "()"),
     "min_weight_fraction_leaf": params.real(0, 0.5),
     "max_features": params.NONE
@@ -116,19 +116,19 @@ def class_factors(class_weight: Any, data: Training, mass: Array) -> Array:
     return factors
 
 
-def _monotonic(constraints: Any, data: Training) -> Array | None:
+def monotonic_signs(
+    constraints: Any, n_features: int, n_categories: Array | None, multiclass: bool
+) -> Array | None:
     if constraints is None:
         return None
-    signs, n_features = np.asarray(constraints), data.X.shape[1]
-    if data.y.shape[1] > 1:
-        raise ValueError("monotonic_cst is not supported with multiple outputs.")
-    if data.n_classes[0] > 2:
+    signs = np.asarray(constraints)
+    if multiclass:
         raise ValueError("monotonic_cst is not supported with multiclass classification.")
     if signs.shape != (n_features,):
         raise ValueError(f"monotonic_cst has shape {signs.shape}, but X has {n_features} features.")
     if not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst may hold only -1, 0 and 1, got {constraints!r}.")
-    if data.n_categories is not None and signs[data.n_categories > 0].any():
+    if n_categories is not None and signs[n_categories > 0].any():
         raise ValueError("monotonic_cst must be 0 for categorical features, which have no order.")
     return frozen(signs, np.int8)
 
@@ -160,6 +160,10 @@ def make_plan(tree: Any, data: Training) -> Plan:
     def rows(limit: Any) -> int:
         return int(limit) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
 
+    if tree.monotonic_cst is not None and data.y.shape[1] > 1:
+        raise ValueError("monotonic_cst is not supported with multiple outputs.")
+    multiclass = data.n_classes[0] > 2
+    signs = monotonic_signs(tree.monotonic_cst, data.X.shape[1], data.n_categories, multiclass)
     return Plan(
         criterion="entropy" if tree.criterion == "log_loss" else tree.criterion,
         max_features=min(max_features_of(tree.max_features, n_features), n_features),
@@ -172,7 +176,7 @@ def make_plan(tree: Any, data: Training) -> Plan:
         min_weight_fraction_leaf=float(tree.min_weight_fraction_leaf),
         min_impurity_decrease=float(tree.min_impurity_decrease),
         ccp_alpha=float(tree.ccp_alpha),
-        monotonic=_monotonic(tree.monotonic_cst, data),
+        monotonic=signs,
     )
 
 
