@@ -166,6 +166,17 @@ def test_clustering_metrics_are_the_peers():
         assert_like_peer("silhouette_score", X, MANY, metric=metric, sample_size=30, random_state=0)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("features", "clusters"), [(3, 5), (3, 60), (50, 5)])
+def test_silhouettes_over_many_blocks_are_the_peers(metric, features, clusters, small_blocks):
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(size=(450, features)), rng.integers(0, clusters, 450)
+    X[::100] = 0
+    distances = peer.pairwise_distances(X, metric=metric)
+    want = peer.silhouette_samples(distances, labels, metric="precomputed")
+    assert_allclose(metrics.silhouette_samples(X, labels, metric=metric), want, atol=1e-12)
+
+
 @given(generators, st.integers(4, 25))
 def test_supervised_metrics_are_the_twins(rng, n):
     true, predicted = np.r_[0, 1, 2, rng.integers(0, 3, n - 3)], rng.integers(0, 3, n)

@@ -85,6 +85,18 @@ def test_offsets_and_extreme_scales_cost_no_accuracy(X):
         assert_array_equal(got, got.T)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_rows_in_far_clusters_keep_their_small_distances(dtype):
+    X = (rows(40, 70) + 1e3 * (np.arange(40) % 3)[:, None] + 1e4).astype(dtype)
+    assert_allclose(
+        pairwise.euclidean_distances(X), cdist(X, X), rtol=50 * np.finfo(dtype).eps + 1e-11
+    )
+
+
+def test_a_zero_row_is_at_cosine_distance_zero_from_itself_only():
+    assert pairwise.cosine_distances(np.zeros((2, 3))).tolist() == [[0, 1], [1, 0]]
+
+
 def test_bad_input_names_its_cause():
     with pytest.raises(ValueError, match="Y contains NaN at row 0, column 1"):
         pairwise.rbf_kernel([[0, 1]], [[0, np.nan]])

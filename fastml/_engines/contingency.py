@@ -1,5 +1,6 @@
 """How often two labellings coincide, and the information in such a table, in nats."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Table(NamedTuple):
 
     def margin(self, axis: int) -> Array:
         """The total of each row (axis 0) or each column."""
-        totals = np.bincount(self[axis], self.counts, self.shape[axis])  # type: ignore[arg-type]
+        totals = np.bincount(self.columns if axis else self.rows, self.counts, self.shape[axis])
         return totals.astype(self.counts.dtype, copy=False)
 
 
@@ -41,7 +42,7 @@ def cross_tabulate(a: Array, b: Array, shape: tuple[int, int], weights: Array | 
         )
 
     if size <= max(2 * len(a), _SMALL_TABLE):
-        whole = reduce_blocks(count, np.add, len(a), 3 if size <= _SMALL_TABLE else 0)
+        whole = reduce_blocks(count, operator.add, len(a), 3 if size <= _SMALL_TABLE else 0)
         cells, counts = np.arange(size), whole
     elif weights is None:
         cells, counts = np.unique(keys(0, len(a)), return_counts=True)

@@ -8,7 +8,7 @@ import numpy as np
 from fastml._engines import kd_tree
 from fastml._engines.matrix import frozen
 from fastml._kernels.density import SHAPES, Smoother, log_kernel_sums
-from fastml._kernels.kd_tree import PADDING, KdTree
+from fastml._kernels.kd_tree import LEAF_LANES, KdTree
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.progress import Progress
@@ -45,7 +45,7 @@ def arrange(X: Array, weights: Array, bandwidth: float) -> Points:
     unit = 2.0 ** math.frexp(bandwidth)[1]
     tree = kd_tree.build(np.divide(X, unit, dtype=np.float64), _LEAF_SIZE)
     shares = weights[tree.order] / weights.max()
-    return Points(tree, frozen(np.r_[shares / shares.sum(), np.zeros(PADDING)]), unit)
+    return Points(tree, frozen(np.r_[shares / shares.sum(), np.zeros(LEAF_LANES)]), unit)
 
 
 def log_density(

@@ -1,6 +1,7 @@
 """Distances from any rows to the rows of one matrix, a block at a time, under any metric."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +16,18 @@ from fastml._kernels.distances import (
     COSINE,
     GAP_ROWS,
     dense_distances,
-    sparse_distances,
+    finish_overlaps,
     sparse_overlaps,
 )
 from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.blas import serial_blas
 from fastml._runtime.pool import checkpoint, map_blocks
 
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _BLOCK_VALUES = 2**17
+_WIDE = 48  # features from which Euclidean distances come quicker from dot products
+_PRODUCT_ROWS = 192  # enough to repay BLAS for packing the other matrix
+COLUMN_STEP = 32  # whole panels on any processor
 _PADDING = 16  # lets a kernel load a whole register at a block's last value
 
 
@@ -79,7 +84,7 @@ class Distances:
 
     def __init__(self, Y: Matrix, metric: Metric, dtype: DTypeLike, sparse: bool = False) -> None:
         self.metric, self.sparse = metric, sparse or isinstance(Y, Csr)
-        self.dtype = np.dtype(np.float64 if self.sparse or metric.p is None else dtype)
+        self.dtype: Any = np.dtype(np.float64 if self.sparse or metric.p is None else dtype)
         self.Y = Y = self.conform(Y)
         n, p = Y.shape[0], metric.p
         self.order = 2.0 if p is None or p == COSINE else p
@@ -87,8 +92,14 @@ class Distances:
         self.relative_error = max(rounding, 1e-6)  # sparse sums may cancel to that
         self.zero_rows = _zero_rows(Y) if p == COSINE else None
         self.row_cost = n * (1 + row_length(Y) / (16 if self.order in (1, 2, np.inf) else 0.2))
+        self.wide = p in (2, COSINE) and not self.sparse and Y.shape[1] >= _WIDE
         if p is None:
             self.row_cost = n * (3000 if callable(metric.other) else 2 * Y.shape[1])
+        elif self.wide and not isinstance(Y, Csr):
+            sample = Y[:: 1 + n // 64]
+            self.origin = np.sort(sample, axis=0)[len(sample) // 2]
+            self.centred, self.powers = self._centre(Y)
+            self.row_cost = n * (1 + Y.shape[1] / 64)
         elif not isinstance(Y, Csr):
             self.panels = pack(Y, np.zeros(Y.shape[1]), 1.0, self.dtype)[0]
         elif self.order in (1, 2):
@@ -100,6 +111,30 @@ class Distances:
     def conform(self, X: Matrix) -> Matrix:
         X = as_csr(X) if self.sparse else as_type(X, self.dtype)
         return unit_rows(X)[0] if self.metric.p == COSINE else X
+
+    def _centre(self, rows: Array) -> tuple[Array, Array]:
+        with np.errstate(over="ignore", invalid="ignore"):  # such pairs are rechecked
+            centred = rows - self.origin
+            return centred, np.einsum("ij,ij->i", centred, centred)
+
+    def from_row(self, start: int) -> "Distances":
+        """Only the distances to dense Y[start:], for a multiple of `COLUMN_STEP`."""
+        tail = copy(self)
+        tail.Y = row_range(self.Y, start, self.Y.shape[0])
+        if self.zero_rows is not None:
+            tail.zero_rows = self.zero_rows[self.zero_rows >= start] - start
+        if self.wide:
+            tail.centred, tail.powers = self.centred[start:], self.powers[start:]
+        else:
+            tail.panels = self.panels[start // self.panels.shape[2] :]
+        return tail
+
+    @property
+    def row_step(self) -> int:
+        """How many rows should share one pass over Y."""
+        if self.wide:
+            return _PRODUCT_ROWS
+        return GAP_ROWS * (1 if self.sparse else min(1 + self.Y.shape[1] // 32, 16))
 
     def _by_function(self, rows: Any, out: Array) -> None:
         other, options = self.metric.other, self.metric.options or {}
@@ -122,15 +157,20 @@ class Distances:
         squared = self.metric.squared or self.metric.p == COSINE
         if self.metric.p is None:
             self._by_function(rows, out)
+        elif self.wide:
+            centred, powers = self._centre(rows)
+            with serial_blas, np.errstate(over="ignore", invalid="ignore"):
+                np.matmul(centred, self.centred.T, out=out)
+            finish_overlaps(rows, Y, powers, self.powers, p, squared, out)
         elif not isinstance(Y, Csr):
             spare = np.empty(self.panels.shape[2], self.dtype)
             dense_distances(rows, Y, self.panels, p, squared, spare, out)
         elif p in (1, 2):
             self.index.overlaps(rows, p, out)
-            sparse_distances(rows, Y, _stored_powers(rows, p), self.powers, p, squared, out)
+            finish_overlaps(rows, Y, _stored_powers(rows, p), self.powers, p, squared, out)
         else:
             out.fill(np.nan)
-            sparse_distances(rows, Y, np.zeros(len(out)), self.powers, p, False, out)
+            finish_overlaps(rows, Y, np.zeros(len(out)), self.powers, p, False, out)
         if self.zero_rows is not None:  # cosine distance is half the squared chord
             out *= 0.5
             out[:, self.zero_rows] = out[_zero_rows(rows)] = 1
@@ -141,9 +181,7 @@ class Distances:
         A block's `base` is a flat array with padding at its end.
         """
         n = self.Y.shape[0]
-        # Wide rows come from memory, so more rows must share one pass over them.
-        least = 1 if self.sparse else min(1 + X.shape[1] // 32, 16)
-        step = min(GAP_ROWS * max(_BLOCK_VALUES // (GAP_ROWS * n), least), stop - start)
+        step = min(self.row_step * max(_BLOCK_VALUES // (self.row_step * n), 1), stop - start)
         space = np.empty(step * n + _PADDING, self.dtype)
         for first in range(start, stop, step):
             checkpoint()
@@ -170,11 +208,13 @@ def distance_matrix(
                 finish(block)
             out[first : first + len(block)] = block
 
-    map_blocks(fill, len(out), distances.row_cost, GAP_ROWS)
+    map_blocks(fill, len(out), distances.row_cost, distances.row_step)
+    if X is Y and metric.p == COSINE:
+        np.fill_diagonal(out, 0)  # for zero rows too
     return out
 
 
-def product_matrix(X: Matrix, Y: Matrix, finish: Callable[[Array], Any] | None = None) -> Array:
+def product_matrix(X: Any, Y: Any, finish: Callable[[Array], Any] | None = None) -> Array:
     """``X @ Y.T`` as a dense array. `finish` changes each block in place, while it is in cache."""
     n = Y.shape[0]
     out, index = np.empty((X.shape[0], n), np.result_type(X.dtype, Y.dtype)), None
@@ -188,7 +228,7 @@ def product_matrix(X: Matrix, Y: Matrix, finish: Callable[[Array], Any] | None =
         for first in range(start, stop, step):
             block = target = out[first : min(first + step, stop)]
             if index is None:
-                np.matmul(X[first : first + len(block)], np.transpose(Y), out=block)
+                np.matmul(X[first : first + len(block)], Y.T, out=block)
             else:
                 block = target if out.dtype == np.float64 else np.empty(target.shape)
                 index.overlaps(row_range(rows, first, first + len(block)), 2.0, block)
@@ -197,5 +237,6 @@ def product_matrix(X: Matrix, Y: Matrix, finish: Callable[[Array], Any] | None =
             if block is not target:
                 target[:] = block
 
-    map_blocks(fill, len(out), index.row_cost if index else n * (2 + X.shape[1] / 40))
+    with serial_blas:
+        map_blocks(fill, len(out), index.row_cost if index else n * (2 + X.shape[1] / 40))
     return out

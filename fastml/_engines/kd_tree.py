@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._engines.matrix import frozen
 from fastml._ext.kd_tree import Grower
-from fastml._kernels.kd_tree import PADDING, KdTree, Walk, find_leaves, search_tree
+from fastml._kernels.kd_tree import LEAF_LANES, KdTree, Walk, find_regions, search_tree
 from fastml._kernels.neighbors import Found
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks, run_tasks
@@ -46,7 +46,7 @@ def _grow(grower: Grower, start: int, stop: int, side: int) -> _Subtree:
 
 def build(X: Array, leaf_size: int) -> KdTree:
     n, depth = X.shape
-    points, order = np.empty((depth, n + PADDING)), np.arange(n, dtype=np.int32)
+    points, order = np.empty((depth, n + LEAF_LANES)), np.arange(n, dtype=np.int32)
     points[:, n:] = 0
 
     def transpose(start: int, stop: int) -> None:
@@ -73,9 +73,9 @@ def leaf_order(tree: KdTree, queries: Array) -> Array | None:
     keys = np.empty(len(queries), np.int64)
 
     def locate(start: int, stop: int) -> None:
-        find_leaves(tree, frozen(queries[start:stop], np.float64), new_walk(tree), keys[start:stop])
+        find_regions(tree, frozen(queries[start:stop], np.float64), keys[start:stop])
 
-    map_blocks(locate, len(keys), 10 * tree.depth)
+    map_blocks(locate, len(keys), 5 * tree.depth)
     return np.sort(keys << 32 | np.arange(len(keys))) & 0xFFFFFFFF  # quicker than argsort
 
 

@@ -12,14 +12,15 @@ from fastml._engines.matrix import dense_rows, frozen, row_length
 from fastml._engines.quantised import CodeBook, worth_projecting
 from fastml._engines.unit_rows import unit_rows
 from fastml._kernels.distances import COSINE
+from fastml._kernels.kd_tree import LEAF_LANES
 from fastml._kernels.neighbors import PAIR_BITS, Found, offer_rows, recheck_rows, sort_heaps
+from fastml._kernels.quantised import MOST_FEATURES
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.progress import Progress
 
 NOBODY = 2**31 - 1  # the index in a place that no row has taken
-_LEAF_SIZE = 32
-_QUERY_STEP = 12  # whole tiles of either kind
+_QUERY_STEP = 16  # whole tiles, and enough rows to share one pass over the training rows
 _NO_PAIRS = np.empty(0, np.int64), np.empty(0), np.zeros(1, np.int64)
 
 
@@ -43,6 +44,11 @@ def _prefers_tree(X: Matrix, p: float | None) -> bool:
     """A tree visits about 2**features leaves, and the 16-bit filter is the cheapest brute force."""
     margin = 6 if p in (2, COSINE) else 3
     return p is not None and not isinstance(X, Csr) and X.shape[0] >> margin >> X.shape[1] > 0
+
+
+def _as_records(array: Array) -> Array:
+    """Each row as one item, which NumPy scatters several times faster."""
+    return array.view(f"V{array.shape[1] * array.itemsize}")[:, 0]
 
 
 class Index:
@@ -72,13 +78,13 @@ class Index:
         if self.metric is None:
             return Plan(lambda rows, found: offer_rows(rows, 0, found), 50 + row_length(queries))
         if self.use_tree and p is not None and not isinstance(X, Csr):
-            tree = self._layout("tree", partial(kd_tree.build, X, _LEAF_SIZE))
+            tree = self._layout("tree", partial(kd_tree.build, X, LEAF_LANES))
             order = None
             if not isinstance(queries, Csr) and p != COSINE:
                 order = kd_tree.leaf_order(tree, queries)
             cost = 500 + min(16 << min(X.shape[1], 32), X.size)
             return Plan(lambda rows, found: kd_tree.search(tree, rows, p, found), cost, order)
-        if p in (2, COSINE) and not isinstance(X, Csr):
+        if p in (2, COSINE) and not isinstance(X, Csr) and X.shape[1] <= MOST_FEATURES:
             project = True in self._layouts or worth_projecting(X, queries.shape[0])
             book = self._layout(project, partial(CodeBook, X, project))
             return Plan(lambda rows, found: book.search(rows, p, found), book.query_cost)
@@ -138,7 +144,8 @@ class Index:
             found = Found(np.full(size, np.inf), np.full(size, NOBODY, np.intp), *_NO_PAIRS)
             search(found)
             sort_heaps(found)
-            distances[rows], indices[rows] = found.distances, found.indices
+            _as_records(distances)[rows] = _as_records(found.distances)
+            _as_records(indices)[rows] = _as_records(found.indices)
 
         self._map(work, queries, k)
         return distances, indices

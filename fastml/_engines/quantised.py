@@ -5,19 +5,26 @@ import math
 import numpy as np
 
 from fastml._engines.matrix import frozen
-from fastml._engines.pairwise import panel_width, tile_rows
+from fastml._engines.pairwise import panel_width
 from fastml._kernels.neighbors import Found
-from fastml._kernels.quantised import BALL_RADIUS, Codes, into_ball, round_rows, scan_codes
+from fastml._kernels.quantised import (
+    BALL_RADIUS,
+    BEYOND_THE_BALL,
+    CODE_ROWS,
+    Codes,
+    into_ball,
+    round_rows,
+    scan_codes,
+)
 from fastml._kernels.rows import Array
 from fastml._runtime.blas import serial_blas
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros
 
-_INT32 = np.iinfo(np.int32)
 _CACHED_VALUES = 2**17
 _SAMPLE_ROWS, _PROBES = 2048, 64
 _MOST_COMPONENTS = 192
-_RECHECK_COST = 25  # of one feature of a true distance, in features of a code
+_COUNTS = (4, 8, 12, 16, 20, 24, 32, 48, 64, 80, 96, 128, 160, _MOST_COMPONENTS)
 
 
 def _sample(X: Array, count: int) -> Array:
@@ -43,7 +50,7 @@ def _squared_distances(A: Array, B: Array) -> Array:
     return squares
 
 
-def _leading_axes(sample: Array) -> Array | None:
+def _leading_axes(sample: Array, n_rows: int) -> Array | None:
     """As many orthonormal axes as make a search cheapest, or None if all features do.
 
     Any orthonormal axes give true neighbours; poor ones only let more rows through the filter.
@@ -51,17 +58,19 @@ def _leading_axes(sample: Array) -> Array | None:
     depth, sample = sample.shape[1], sample - sample.mean(0)
     step = len(sample) // _PROBES
     probes, rest = sample[::step], np.delete(sample, slice(None, None, step), axis=0)
-    axes = rest[: min(_MOST_COMPONENTS, depth // 2)].T
+    axes = rest[: min(_MOST_COMPONENTS, depth)].T
     axes = np.linalg.qr((rest.T @ (rest @ axes)).astype(np.float64))[0]
     projected = rest @ axes.astype(np.float32)
     turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))[1][:, ::-1]
     axes, projected = (axes @ turn).astype(np.float32), projected @ turn.astype(np.float32)
     nearest = _squared_distances(probes, rest).min(1, keepdims=True)
     costs, probes = {depth: float(depth)}, probes @ axes
-    for count in (8, 16, 32, 48, 64, 96, 128, _MOST_COMPONENTS):
-        if count <= axes.shape[1]:
+    # What each row that passes for a probe will cost a whole search, in features of the codes.
+    recheck = (2500 + 25 * depth) / (7 * math.sqrt(n_rows))
+    for count in _COUNTS:
+        if count < 0.9 * depth:
             passing = _squared_distances(probes[:, :count], projected[:, :count]) <= nearest
-            costs[count] = count + _RECHECK_COST * depth * (passing.mean() - 1 / len(rest))
+            costs[count] = count + recheck * (np.count_nonzero(passing) / len(probes) - 1)
     best = min(costs, key=costs.__getitem__)
     return None if best == depth else frozen(axes[:, :best])
 
@@ -74,14 +83,14 @@ class CodeBook:
         self.axes: Array | None = None
         if project:
             with serial_blas:
-                self.axes = _leading_axes(self._in_ball(_sample(X, _SAMPLE_ROWS)))
+                self.axes = _leading_axes(self._in_ball(_sample(X, _SAMPLE_ROWS)), len(X))
         depth = X.shape[1] if self.axes is None else self.axes.shape[1]
         # Each coordinate of each row is off by the rounding, and by that of a float32 product.
         terms = 1 if self.axes is None else X.shape[1]
         self.slack = math.sqrt(depth) * (1 + (terms + 8) * 2.0**-23 * BALL_RADIUS)
         self.pairs, width = (depth + 1) // 2, panel_width(np.int32)
         panels = aligned_zeros((-(-len(X) // width), self.pairs, width), np.int32)
-        self.codes = Codes(panels, np.full(len(panels) * width, _INT32.max, np.int32))
+        self.codes = Codes(panels, np.full(len(panels) * width, BEYOND_THE_BALL, np.int32))
         map_blocks(
             lambda start, stop: self._encode(X[start:stop], 1, start, self.codes),
             len(X),
@@ -99,19 +108,20 @@ class CodeBook:
         step = max(_CACHED_VALUES // rows.shape[1], 64)
         for start in range(0, len(rows), step):
             part = self._in_ball(rows[start : start + step])
-            round_rows(
-                part if self.axes is None else part @ self.axes, factor, first + start, codes
-            )
+            if self.axes is not None:
+                with serial_blas:
+                    part = part @ self.axes
+            round_rows(part, factor, first + start, codes)
 
     def search(self, queries: Array, p: float, found: Found) -> None:
-        padded = tile_rows(len(queries))
-        asked = Codes(np.zeros((padded, self.pairs, 1), np.int32), np.empty(padded, np.int32))
+        tiles = np.zeros((-(-len(queries) // CODE_ROWS), self.pairs, CODE_ROWS), np.int32)
+        asked = Codes(tiles, np.empty(len(queries), np.int32))
         self._encode(queries, -2, 0, asked)
-        limits = np.full(padded, _INT32.min, np.int32)
-        scan_codes(queries, asked, self.X, self.codes, self.scale, self.slack, p, limits, found)
+        biases = np.zeros(len(tiles) * CODE_ROWS, np.int32)
+        scan_codes(queries, asked, self.X, self.codes, self.scale, self.slack, p, biases, found)
 
 
 def worth_projecting(X: Array, n_queries: int) -> bool:
     """Whether a search is long enough to repay looking for leading components."""
     n, depth = X.shape
-    return 64 <= depth <= 16384 and n >= _SAMPLE_ROWS and n_queries >= max(512, 2e7 / n)
+    return 16 <= depth <= 16384 and n >= _SAMPLE_ROWS and n_queries >= max(512, 5e7 / n)

@@ -1,28 +1,24 @@
 """Counting positives and negatives above each threshold, by merging their sorted scores."""
 
-import numpy as np
-
-from fastml._kernels.rows import Array
+from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import kernel
 from fastml._runtime.simd import peek, poke
 
 
 @kernel
-def separate(positive: Array, numbers: Array, out: Array, n_positive: int) -> None:
-    """out[1 : n_positive + 1] takes the positives' numbers; the others follow after one gap."""
-    first, second = np.intp(1), n_positive + 2
+def select(flags: Array, wanted: bool, numbers: Array, out: Array) -> None:
+    """Copy the numbers whose flag is as wanted, without a branch; `out` needs one spare place."""
+    count = to_index(0)
     for i in range(len(numbers)):
-        chosen = np.intp(peek(positive, i) != 0)
-        poke(out, second + chosen * (first - second), peek(numbers, i))
-        first += chosen
-        second += 1 - chosen
+        poke(out, count, peek(numbers, i))
+        count += (peek(flags, i) != 0) == wanted
 
 
 @kernel
 def sweep(
     scores: Array, weights: Array, n_positive: int, curve: Array
 ) -> tuple[int, float, float, float, float]:
-    """Lower a threshold through two rising runs of scores, laid out by `separate` after -inf.
+    """Lower a threshold through the rising scores of positives and then negatives, each after -inf.
 
     `weights` is laid out alike, or empty for ones. Unless it has no columns, `curve` takes the
     false positives, true positives and threshold of each step. Returns the number of steps, the
@@ -31,7 +27,7 @@ def sweep(
     a, b, steps, room = n_positive, len(scores) - 1, 0, curve.shape[1]
     false = true = false_before = true_before = area = precisions = 0.0
     for _ in range(len(scores) - 2):
-        is_positive = np.intp(peek(scores, a) > peek(scores, b))
+        is_positive = to_index(peek(scores, a) > peek(scores, b))
         taken = b + is_positive * (a - b)
         score, weight = peek(scores, taken), peek(weights, taken) if len(weights) else 1.0
         a -= is_positive

@@ -1,6 +1,7 @@
 """Minkowski distances of order p: the float64 value of one pair, and blocks of many pairs.
 
-Dense rows are subtracted before anything is squared, so no offset costs accuracy.
+Blocks come from differences, or from products that are rechecked where digits cancel. So no offset
+costs accuracy.
 """
 
 from typing import Any
@@ -32,7 +33,6 @@ COSINE = -1.0  # stands for p: cosine distance between rows of length one or zer
 GAP_ROWS = 4
 CHUNK_BYTES = 2**17  # of panels, which stay in the L2 cache while many rows pass over them
 _NO_COLUMN = 2**31
-_MOST_CANCELLATION = 2.0**-14
 
 
 @kernel(math="exact")
@@ -185,20 +185,18 @@ def sparse_overlaps(A: Csr, columns: Csr, p: float, out: Array) -> None:
 
 
 @kernel
-def sparse_distances(
-    A: Csr, B: Csr, a_powers: Array, b_powers: Array, p: float, squared: bool, out: Array
+def finish_overlaps(
+    A: Matrix, B: Matrix, a_powers: Array, b_powers: Array, p: float, squared: bool, out: Array
 ) -> None:
-    """Turn `sparse_overlaps` into distances, merging the two rows where digits cancel.
-
-    NaN among the overlaps asks for a merge too.
-    """
+    """Turn dot products or `sparse_overlaps` into distances; NaN or lost digits mean a recheck."""
     n = out.shape[1]
+    tiny, huge, least = (1e-30, 1e30, 2.0**-5) if out.itemsize == 4 else (1e-280, 1e280, 2.0**-14)
     for i in range(len(out)):
         own = a_powers[i]
         for j in range(n):
             both = own + peek(b_powers, j)
-            powers = both - 2 * peek(out, i * n + j)
-            trusted = (powers > both * _MOST_CANCELLATION + 1e-280) & (both < 1e280)
+            powers = both - peek(out, i * n + j) - peek(out, i * n + j)
+            trusted = (powers > both * least + tiny) & (both < huge)
             result = powers if squared or p == 1 else np.sqrt(powers)
             poke(out, i * n + j, result if trusted else -1.0)
         for j in range(n):

@@ -9,6 +9,7 @@ from fastml._kernels.neighbors import Found, offer, reach
 from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
+    iota,
     lanes,
     largest,
     load,
@@ -18,18 +19,23 @@ from fastml._runtime.simd import (
     maximum,
     peek,
     poke,
+    register_lanes,
+    smallest,
     total,
+    where,
     zeros,
 )
 from fastml._runtime.vector import Vector
 
 FEATURE, RIGHT, START, STOP = range(4)
 IDENTICAL = -2  # in place of a feature: a leaf of equal points, sorted by index
-PADDING = 32  # lanes that may be read past the last point
+LEAF_LANES = 32  # points measured at once; also the padding after the last point
+_REGION_NODES = 16
+_LEAF_REGISTERS = LEAF_LANES // register_lanes(np.float64)
 
 
 class KdTree(NamedTuple):
-    points: Array  # float64 (features, points + PADDING), in leaf order
+    points: Array  # float64 (features, points + LEAF_LANES), in leaf order
     order: Array  # each point's original row
     nodes: Array  # (nodes, 4) in preorder; a leaf has a negative FEATURE, and RIGHT is relative
     boxes: Array  # (nodes, 2, features padded to whole registers): lowest and highest corner
@@ -103,17 +109,26 @@ def _power_limit(distance: float, p: float) -> float:
 
 
 @kernel
-def find_leaves(tree: KdTree, queries: Array, walk: Walk, out: Array) -> None:
+def find_regions(tree: KdTree, queries: Array, out: Array) -> None:
+    """A small subtree near each query. The levels above such subtrees stay in cache."""
+    side = tree.boxes.shape[2]
     for i in range(len(queries)):
-        height = begin_walk(walk, queries, i) - 1
-        out[i] = descend(tree, walk, peek(walk.nodes, 0), height)[0]
+        node = to_index(0)
+        while peek(tree.nodes, 4 * node + RIGHT) > _REGION_NODES:
+            feature, right = (
+                peek(tree.nodes, 4 * node + FEATURE),
+                peek(tree.nodes, 4 * node + RIGHT),
+            )
+            edge = peek(tree.boxes, (2 * node + 3) * side + feature)
+            node += 1 + (right - 1) * (peek(queries, i * queries.shape[1] + feature) > edge)
+        out[i] = node
 
 
 @kernel
 def search_tree(
     tree: KdTree, queries: Array, p: float, walk: Walk, point: Array, found: Found
 ) -> None:
-    order, zero = 2.0 if p == COSINE else p, zeros(tree.points, 2)
+    order, zero = 2.0 if p == COSINE else p, zeros(tree.points, _LEAF_REGISTERS)
     most_equals = len(tree.order) if len(found.pairs) else found.distances.shape[1]
     for i in range(len(queries)):
         height, wanted = begin_walk(walk, queries, i), reach(found, i, p)
@@ -129,13 +144,19 @@ def search_tree(
                 stop = min(stop, start + most_equals)
             for first in range(start, stop, lanes(zero)):
                 powers = point_powers(tree, walk, first, order, zero)
-                bits = mask_bits(powers <= limit) & ((1 << min(lanes(zero), stop - first)) - 1)
-                while bits:
-                    at = first + lowest_bit(bits)
+                powers = where(iota(zero) < stop - first, powers, np.inf)
+                pending = (1 << min(LEAF_LANES, stop - first)) - 1
+                # Nearest first, so that few points enter the heap only to leave it again.
+                while pending:
+                    least = smallest(powers)
+                    if not least <= limit:
+                        break
+                    chosen = lowest_bit(mask_bits(powers == least) & pending)
+                    pending ^= 1 << chosen
+                    powers = where(iota(zero) == chosen, np.inf, powers)
                     for f in range(len(tree.points)):
-                        poke(point, f, peek(tree.points, f * tree.points.shape[1] + at))
+                        poke(point, f, peek(tree.points, f * tree.points.shape[1] + first + chosen))
                     distance = row_distance(queries, i, point, len(point) - 1, p)
-                    offer(found, i, distance, to_index(peek(tree.order, at)))
+                    offer(found, i, distance, to_index(peek(tree.order, first + chosen)))
                     wanted = reach(found, i, p)
                     limit = _power_limit(wanted, order)
-                    bits &= (bits - 1) & mask_bits(powers <= limit)

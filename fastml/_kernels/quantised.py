@@ -11,16 +11,18 @@ import numpy as np
 
 from fastml._kernels.distances import CHUNK_BYTES, row_distance
 from fastml._kernels.neighbors import Found, offer, reach
-from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS
+from fastml._kernels.pairwise import PANEL_REGISTERS
 from fastml._kernels.rows import Array
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import lanes, load_as, lowest_bit, mask_bits, peek, poke, zeros
 from fastml._runtime.simd_pairs import pair_products
 from fastml._runtime.vector import Vector
 
+CODE_ROWS = 4
 BALL_RADIUS = 16_000.0  # twice a coordinate fits in 16 bits, and a squared distance in 31
 _BOX = 1e9  # clipping to it first keeps the squares finite
-_ABOVE_ALL_SCORES = 2e9
+BEYOND_THE_BALL = 1_200_000_000  # more than any squared distance between codes
+MOST_FEATURES = 2**22  # with more, rounding could break that bound
 
 
 class Codes(NamedTuple):
@@ -65,64 +67,57 @@ def round_rows(rows: Array, factor: int, first: int, codes: Codes) -> None:
 
 
 @inline
-def _pair_tile(A: Array, first: int, panels: Array, panel: int, start: Vector) -> Any:
-    """`dot_tile` for codes."""
-    depth, width = panels.shape[1], lanes(start)
-    a0 = a1 = a2 = a3 = a4 = a5 = start
+def _pair_tile(
+    A: Array, first: int, panels: Array, panel: int, norms: Vector, biases: Array
+) -> Any:
+    """`dot_tile` for codes. It has fewer rows, since each product needs a register of its own."""
+    depth, width = panels.shape[1], lanes(norms)
+    a0, a1 = norms + peek(biases, first), norms + peek(biases, first + 1)
+    a2, a3 = norms + peek(biases, first + 2), norms + peek(biases, first + 3)
     for f in range(depth):
-        b, at = load_as(start, panels, (panel * depth + f) * width), first * depth + f
+        b, at = load_as(norms, panels, (panel * depth + f) * width), first * depth + f * CODE_ROWS
         a0 += pair_products(peek(A, at), b)
-        a1 += pair_products(peek(A, at + depth), b)
-        a2 += pair_products(peek(A, at + 2 * depth), b)
-        a3 += pair_products(peek(A, at + 3 * depth), b)
-        a4 += pair_products(peek(A, at + 4 * depth), b)
-        a5 += pair_products(peek(A, at + 5 * depth), b)
-    return a0, a1, a2, a3, a4, a5
+        a1 += pair_products(peek(A, at + 1), b)
+        a2 += pair_products(peek(A, at + 2), b)
+        a3 += pair_products(peek(A, at + 3), b)
+    return a0, a1, a2, a3
 
 
 @inline
-def _score_limit(distance: float, slack: float, own_norm: int) -> int:
-    return int(min((distance + slack) * (distance + slack), _ABOVE_ALL_SCORES)) - own_norm
+def _bias(distance: float, slack: float, own_norm: int) -> int:
+    """|q|² less the first squared distance between codes that is out of reach."""
+    return own_norm - 1 - int(min((distance + slack) * (distance + slack), BEYOND_THE_BALL - 1.0))
 
 
 @kernel
 def scan_codes(
     queries: Array, asked: Codes, X: Array, known: Codes, scale: float, slack: float, p: float,
-    limits: Array, found: Found,
+    biases: Array, found: Found,
 ) -> None:  # fmt: skip
-    """Offer each row of X whose score |x|² - 2 q·x is within its query's limit.
+    """Offer each row of X whose score, |x|² - 2 q·x + bias, is negative.
 
-    `asked` holds -2 q in panels of one row. It and `limits` are padded to whole tiles, and no
-    score of a padding row or query is within a limit.
+    `asked` holds -2 q in panels of one tile. It and `biases` are padded with zeros, and the known
+    norms with `BEYOND_THE_BALL`, so no padding has a negative score.
     """
     like = zeros(known.panels, PANEL_REGISTERS)
     n_panels, width = len(known.panels), lanes(like)
     chunk = 1 + CHUNK_BYTES // (4 * width * known.panels.shape[1])
     for i in range(len(queries)):
-        poke(limits, i, _score_limit(reach(found, i, p) * scale, slack, peek(asked.norms, i)))
+        poke(biases, i, _bias(reach(found, i, p) * scale, slack, peek(asked.norms, i)))
     for first_panel in range(0, n_panels, chunk):
-        for first in range(0, len(queries), TILE_ROWS):
+        for first in range(0, len(queries), CODE_ROWS):
             for panel in range(first_panel, min(first_panel + chunk, n_panels)):
                 norms = load_as(like, known.norms, panel * width)
-                tile = _pair_tile(asked.panels, first, known.panels, panel, norms)
-                if not mask_bits(
-                    (tile[0] <= peek(limits, first))
-                    | (tile[1] <= peek(limits, first + 1))
-                    | (tile[2] <= peek(limits, first + 2))
-                    | (tile[3] <= peek(limits, first + 3))
-                    | (tile[4] <= peek(limits, first + 4))
-                    | (tile[5] <= peek(limits, first + 5))
-                ):
+                tile = _pair_tile(asked.panels, first, known.panels, panel, norms, biases)
+                if not mask_bits((tile[0] | tile[1] | tile[2] | tile[3]) < 0):
                     continue
-                for i in range(first, first + TILE_ROWS):
-                    scores = tile[0]
-                    tile = tile[1], tile[2], tile[3], tile[4], tile[5], scores
-                    bits = mask_bits(scores <= peek(limits, i))
+                for i in range(first, first + CODE_ROWS):
+                    scores, scored_with = tile[0], peek(biases, i)
+                    tile = tile[1], tile[2], tile[3], scores
+                    bits = mask_bits(scores < 0)
                     while bits:
                         j = panel * width + lowest_bit(bits)
                         offer(found, i, row_distance(queries, i, X, j, p), j)
-                        limit = _score_limit(
-                            reach(found, i, p) * scale, slack, peek(asked.norms, i)
-                        )
-                        poke(limits, i, limit)
-                        bits &= (bits - 1) & mask_bits(scores <= limit)
+                        bias = _bias(reach(found, i, p) * scale, slack, peek(asked.norms, i))
+                        poke(biases, i, bias)
+                        bits &= (bits - 1) & mask_bits(scores < scored_with - bias)

@@ -15,14 +15,14 @@ KERNELS: dict[str, tuple[Callable[[Any], Any], float]] = {
     "linear": (lambda u: (1 - u) * (u < 1), 1),
     "cosine": (lambda u: np.cos(np.pi * u / 2) * (u < 1), 1),
 }
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(80)
 
 
 def density(X: Any, weights: Any, query: Any, kernel: str, bandwidth: float, p: float = 2) -> float:
     height, end = KERNELS[kernel]
     d = len(query)
-    nodes, node_weights = np.polynomial.legendre.leggauss(80)
-    radii = (nodes + 1) * end / 2
-    shells = (node_weights * end / 2 * height(radii) * d * radii ** (d - 1)).sum()
+    radii = (_NODES + 1) * end / 2
+    shells = (_NODE_WEIGHTS * end / 2 * height(radii) * d * radii ** (d - 1)).sum()
     ball = (2 * math.gamma(1 + 1 / p)) ** d / math.gamma(1 + d / p)
     distances = np.linalg.norm(np.subtract(X, query), p, axis=1)
     mean_height = np.average(height(distances / bandwidth), weights=weights)

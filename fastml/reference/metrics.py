@@ -83,8 +83,8 @@ def silhouettes(distances: Sequence[Numbers], labels: Labels) -> list[float]:
             if j != i:
                 groups[label].append(distances[i][j])
         fellows = groups.pop(own)
-        a, b = fmean(fellows or [0]), min(map(fmean, groups.values()))
-        result.append((b - a) / max(a, b) if fellows and max(a, b) else 0.0)
+        a, b = fmean(fellows or [0]), min(fmean(group) for group in groups.values())
+        result.append((b - a) / max(a, b) if fellows and a + b else 0.0)
     return result
 
 

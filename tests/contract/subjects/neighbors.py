@@ -1,4 +1,5 @@
 import numpy as np
+from sklearn.feature_extraction import text
 
 from fastml.feature_extraction.text import TfidfTransformer
 from fastml.neighbors import (
@@ -16,6 +17,11 @@ def untied_data(estimator):
     return X * 50 + (X > 0) * np.random.default_rng(1).integers(0, 50, X.shape), y
 
 
+class TextSubject(Subject):
+    def peer_class(self):
+        return text.TfidfTransformer  # the peer has it only in the submodule
+
+
 SUBJECTS = [
     Subject(KNeighborsClassifier(), "neighbors", untied_data, shift_invariant=True),
     Subject(KNeighborsRegressor(), "neighbors", untied_data, shift_invariant=True),
@@ -31,5 +37,5 @@ SUBJECTS = [
         shift_invariant=True,
         deprecated=("tree_",),  # an instance of scikit-learn's own tree class
     ),
-    Subject(TfidfTransformer(), "tfidf"),
+    TextSubject(TfidfTransformer(), "tfidf"),
 ]
