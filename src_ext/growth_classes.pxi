@@ -40,11 +40,16 @@ cdef class Growth:
         problem.random, problem.multiway = random, multiway
         problem.samples = <Sample*>memory.take(n + 1, sizeof(Sample))
         problem.spare = <Sample*>memory.take(n, sizeof(Sample))
+        problem.cells = <int*>memory.take(n, sizeof(int))
+        problem.spare_cells = <int*>memory.take(n, sizeof(int))
         problem.pairs = <Pair*>memory.take(n, sizeof(Pair))
         problem.splits = <Split*>memory.take(n, sizeof(Split))
         problem.identity = <int*>memory.take(n, sizeof(int))
         for i in range(n):
             problem.identity[i] = i
+        if not (random or multiway):
+            for i in range(columns.n_features):
+                problem.row_bytes += columns.columns[i].rank_bytes
         if columns.has_lists:
             problem.position = <int*>memory.take(n, sizeof(int))
         if criterion == ABSOLUTE:
@@ -72,6 +77,8 @@ cdef class Growth:
                 else:
                     samples[n] = Sample(row, label, label, weight[row])
                     n += weight[row] > 0
+            for row in range(n):
+                problem.cells[row] = samples[row].row
             if problem.position:
                 memset(problem.position, 0xFF, self.columns.n_rows * sizeof(int))
                 for row in range(n):
@@ -90,7 +97,7 @@ cdef class Growth:
         problem.min_weight, problem.min_gain = min_weight, min_gain
         problem.constrained = min_leaf > 1 or min_weight > 0 or problem.monotonic != NULL
         cdef Task task = Task(
-            0, self.n_samples, 0, problem.n_classes, &self.root, random_bits(&seed), -INFINITY, INFINITY
+            0, self.n_samples, 0, problem.n_classes, 0, &self.root, random_bits(&seed), -INFINITY, INFINITY
         )
         return leaf_of(&task)
 
@@ -117,7 +124,7 @@ cdef class Searcher:
         search.most_bins = min(max(16384 // width, EXHAUSTIVE), MOST_BINS)
         for i in range(WAITING + DEEPEST):
             span = &search.waiting[i] if i < WAITING else &search.nested[i - WAITING]
-            span.histogram = <double*>memory.take((search.most_bins + 2) * width + 512, sizeof(double))
+            span.histogram = <double*>memory.take((search.most_bins + 2) * width + LANES_ROOM, sizeof(double))
             span.sums = <Pair*>memory.take(MOST_BINS + 1, sizeof(Pair))
             span.counts = <int*>memory.take(MOST_BINS + 1, sizeof(int))
             span.reaches = <double*>memory.take(MOST_BINS, sizeof(double))
@@ -139,7 +146,11 @@ cdef class Searcher:
         search.features = <int*>memory.take(problem.n_features, sizeof(int))
         search.swaps = <int*>memory.take(problem.n_features, sizeof(int))
         search.constants = <Constant*>memory.take(problem.n_features, sizeof(Constant))
+        for i in range(STAGES + 1):
+            search.ranks[i] = <const void**>memory.take(problem.n_features, sizeof(void*))
+            search.stages[i] = <char*>memory.take(min(STAGE_BYTES[i], problem.row_bytes * n), 1)
         for i in range(problem.n_features):
+            search.ranks[0][i] = problem.columns[i].ranks
             search.features[i], search.constants[i].planted = i, 0
         if problem.criterion == ABSOLUTE:
             search.fenwick = <Pair*>memory.take(n, sizeof(Pair))

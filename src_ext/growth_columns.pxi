@@ -15,15 +15,63 @@ cdef inline void find_range(Span* span) noexcept nogil:
     span.low, span.high = low, high
 
 
-cdef inline void copy_ranks(const rank_t* ranks, const Node* node, Span* span) noexcept nogil:
-    cdef const Sample* samples = node.samples
+cdef inline void copy_keys(const rank_t* ranks, const int* cells, Span* span) noexcept nogil:
     cdef int* keys = span.keys
-    cdef Py_ssize_t i, n = node.n
-    cdef int a, b
-    for i in range(0, n - 1, 2):
-        a, b = ranks[samples[i].row], ranks[samples[i + 1].row]
-        keys[i], keys[i + 1] = a, b
-    keys[n - 1] = ranks[samples[n - 1].row]
+    cdef int low = INT_MAX, high = -1, key
+    cdef Py_ssize_t i
+    for i in range(span.n):
+        keys[i] = key = ranks[cells[i]]
+        low, high = min(low, key), max(high, key)
+    span.low, span.high = low, high
+
+
+cdef inline const void* ranks_of(const Search* search, const Column* column) noexcept nogil:
+    return search.ranks[search.node.task.stage][column - search.problem.columns]
+
+
+cdef inline bint known_constant(const Search* search, int feature, const Task* task) noexcept nogil:
+    """A node's range lies within those of its ancestors, and of no other node."""
+    cdef const Constant* known = search.constants + feature
+    return known.planted == search.problem.planted and known.start <= task.start and task.stop <= known.stop
+
+
+cdef inline void copy_ranks(const rank_t* ranks, const int* cells, int n, rank_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = ranks[cells[i]]
+
+
+cdef void restage(Search* search, Node* node) noexcept nogil:
+    """Copy a subtree's ranks side by side, once they fit the outer cache and again for the inner
+    one, if they will be read often enough. In the columns, each read costs a cache line."""
+    cdef const Problem* problem = search.problem
+    cdef int64_t size = problem.row_bytes * (node.n + 3), levels = 0
+    cdef int stage = 0, feature, width, i
+    cdef const void* source
+    while stage < STAGES and size <= STAGE_BYTES[stage + 1]:
+        stage += 1
+    if stage <= node.task.stage or size == 0 or node.n < 64:
+        return
+    while node.n >> levels > 1 and node.task.depth + levels < problem.max_depth:
+        levels += 1
+    if 4 * levels * problem.max_features < 5 * <int64_t>problem.n_features or levels < 3:
+        return
+    cdef char* out = search.stages[stage]
+    for feature in range(problem.n_features):
+        source, width = search.ranks[node.task.stage][feature], problem.columns[feature].rank_bytes
+        search.ranks[stage][feature] = out
+        if known_constant(search, feature, &node.task):
+            memset(out, 0, node.n * width)
+        elif width == 1:
+            copy_ranks(<const uint8_t*>source, node.cells, node.n, <uint8_t*>out)
+        elif width == 2:
+            copy_ranks(<const uint16_t*>source, node.cells, node.n, <uint16_t*>out)
+        else:
+            copy_ranks(<const int*>source, node.cells, node.n, <int*>out)
+        out += ((node.n + 3) & ~3) * width
+    for i in range(node.n):
+        node.cells[i] = i
+    node.task.stage = stage
 
 
 cdef inline int find_listed(const Column* column, int row) noexcept nogil:
@@ -68,21 +116,22 @@ cdef int match_listed(Search* search, const Column* column, int* entries, int* i
 
 
 cdef void gather(Search* search, const Column* column, Span* span) noexcept nogil:
-    """Make the span's keys the ranks of all the node's samples."""
+    """Make the span's keys the ranks of all the node's samples, and find their range."""
     cdef const Node* node = search.node
     cdef int i
+    span.n, span.index = node.n, search.problem.identity
     if column.ranks == NULL:
         for i in range(node.n):
             span.keys[i] = column.usual
         for i in range(match_listed(search, column, search.spare_keys, search.spare_index)):
             span.keys[search.spare_index[i]] = column.listed_ranks[search.spare_keys[i]]
+        find_range(span)
     elif column.rank_bytes == 1:
-        copy_ranks(<const uint8_t*>column.ranks, node, span)
+        copy_keys(<const uint8_t*>ranks_of(search, column), node.cells, span)
     elif column.rank_bytes == 2:
-        copy_ranks(<const uint16_t*>column.ranks, node, span)
+        copy_keys(<const uint16_t*>ranks_of(search, column), node.cells, span)
     else:
-        copy_ranks(<const int*>column.ranks, node, span)
-    span.n, span.index = node.n, search.problem.identity
+        copy_keys(<const int*>ranks_of(search, column), node.cells, span)
 
 
 cdef void gather_values(Search* search, const Column* column) noexcept nogil:

@@ -4,64 +4,6 @@
 cdef double[2] IF_TIED = [0, -INFINITY]
 
 
-cdef inline int bin_width(const Node* node) noexcept nogil:
-    """One target's bins keep the sums below and above the mean apart."""
-    return 4 if node.kind == ONE_TARGET else node.width
-
-
-cdef inline void tally_one(
-    const Problem* problem, const Node* node, Kind kind, double* bin, Py_ssize_t i
-) noexcept nogil:
-    cdef Pair pair, total
-    if kind == CLASSES:
-        bin[node.samples[i].slot] += node.samples[i].weight
-    elif kind == ONE_TARGET:
-        bin += 2 * node.samples[i].slot
-        pair, total = node.pairs[i], (<Pair*>bin)[0]
-        bin[0], bin[1] = total.weight + pair.weight, total.moment + pair.moment
-    else:
-        add_outputs(problem, node, i, bin)
-
-
-cdef inline void tally_lanes(
-    const Problem* problem, Node node, Span span, Kind kind, Py_ssize_t width, double* bins,
-    Py_ssize_t lane, bint whole,
-) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(0, span.n - 3, 4):
-        for j in range(4):
-            tally_one(
-                problem, &node, kind,
-                bins + j * lane + (<unsigned int>(span.keys[i + j] - span.low) >> span.shift) * width,
-                i + j if whole else span.index[i + j],
-            )
-    for i in range(span.n & ~3, span.n):
-        tally_one(problem, &node, kind, bins + ((span.keys[i] - span.low) >> span.shift) * width, span.index[i])
-
-
-cdef void tally(const Problem* problem, const Node* node, const Span* span, double* bins) noexcept nogil:
-    """Sum the statistics of each bin. Few bins get four lanes each, so that an addition seldom
-    waits for the one before. The calls differ in constants that the compiler can use."""
-    cdef Py_ssize_t width = bin_width(node), size = span.bins * width, k
-    cdef Py_ssize_t lane = size if size <= 128 and 6 * size <= span.n else 0
-    cdef bint whole = span.index == problem.identity
-    memset(bins, 0, (size + 3 * lane) * sizeof(double))
-    if node.kind == OUTPUTS:
-        tally_lanes(problem, node[0], span[0], OUTPUTS, width, bins, lane, False)
-    elif node.kind == ONE_TARGET and whole:
-        tally_lanes(problem, node[0], span[0], ONE_TARGET, 4, bins, lane, True)
-    elif node.kind == ONE_TARGET:
-        tally_lanes(problem, node[0], span[0], ONE_TARGET, 4, bins, lane, False)
-    elif whole and width == 2:
-        tally_lanes(problem, node[0], span[0], CLASSES, 2, bins, lane, True)
-    elif whole:
-        tally_lanes(problem, node[0], span[0], CLASSES, width, bins, lane, True)
-    else:
-        tally_lanes(problem, node[0], span[0], CLASSES, width, bins, lane, False)
-    for k in range(lane):
-        bins[k] += bins[lane + k] + (bins[2 * lane + k] + bins[3 * lane + k])
-
-
 cdef inline Pair fall_and_rise(const Node* node, Kind kind, const double* bins, Py_ssize_t b) noexcept nogil:
     """The moments of a bin's samples below the mean, and of those above."""
     if kind == ONE_TARGET:
@@ -142,8 +84,10 @@ cdef inline void sort_few(const Span* span, int* keys, int* index) noexcept nogi
     cdef int i, j, a, b, c, d, n = span.n, padded = (span.n + 3) & ~3
     for i in range(padded):
         tagged[i] = ((span.keys[i] - span.low) * SORTED_ROWS | i) if i < n else INT_MAX
-    memset(place, 0, sizeof(place))
-    for j in range(0, padded, 4):
+    a, b, c, d = tagged[0], tagged[1], tagged[2], tagged[3]
+    for i in range(padded):
+        place[i] = (tagged[i] > a) + (tagged[i] > b) + (tagged[i] > c) + (tagged[i] > d)
+    for j in range(4, padded, 4):
         a, b, c, d = tagged[j], tagged[j + 1], tagged[j + 2], tagged[j + 3]
         for i in range(padded):
             place[i] += (tagged[i] > a) + (tagged[i] > b) + (tagged[i] > c) + (tagged[i] > d)
@@ -157,7 +101,7 @@ cdef inline double scan_sorted_gini(Search* search, Span* span, const int* index
     cdef const int* keys = search.cut_ranks
     cdef double* left = span.histogram
     cdef double weight = 0, left_squares = 0, right_squares = 0, top = -1, own, rest, gain
-    cdef double base = node.weight - node.loss
+    cdef double whole = node.weight, base = whole - node.loss, least = 1e-17 * whole
     cdef int at, k
     for k in range(node.width):
         rest = node.total[k] - left[k]
@@ -169,9 +113,9 @@ cdef inline double scan_sorted_gini(Search* search, Span* span, const int* index
         right_squares -= own * (2 * (node.total[k] - left[k]) - own)
         left[k] += own
         weight += own
-        rest = node.weight - weight
-        gain = left_squares * rest + min(right_squares, rest * rest) * weight
-        gain = max(gain / max(weight * rest, 1e-300) - base, 0.0) + IF_TIED[keys[at] == keys[at + 1]]
+        rest = max(whole - weight, least)
+        gain = left_squares * rest + min(fabs(right_squares), rest * rest) * weight
+        gain = fabs(gain / (weight * rest) - base) + IF_TIED[keys[at] == keys[at + 1]]
         search.gains[at], span.sums[at + 1].weight, top = gain, weight, max(top, gain)
     return top
 
@@ -189,11 +133,7 @@ cdef void search_sorted(Search* search, Span* span) noexcept nogil:
     if is_scalar(node):
         left = Pair(span.histogram[0], span.histogram[1])
         for at in range(span.n - 1):
-            if node.kind == ONE_TARGET:
-                own = node.pairs[index[at]]
-            else:
-                own.weight = node.samples[index[at]].weight
-                own.moment = own.weight * node.extreme[node.samples[index[at]].slot]
+            own = pair_of(node, index[at])
             left = Pair(left.weight + own.weight, left.moment + own.moment)
             gain = moment_gain(left.weight, left.moment, whole) + IF_TIED[keys[at] == keys[at + 1]]
             search.gains[at], span.sums[at + 1], top = gain, left, max(top, gain)
@@ -208,28 +148,6 @@ cdef void search_sorted(Search* search, Span* span) noexcept nogil:
                 gain = score_of(problem, node, &sides)
                 search.gains[at], span.sums[at + 1], top = gain, sides.left, max(top, gain)
     choose(search, span, top, span.n - 1, False)
-
-
-cdef inline void choose_bins(const Search* search, Span* span) noexcept nogil:
-    cdef int extent = span.high - span.low
-    cdef int wanted = min(max(span.n // (4 if is_scalar(search.node) else 3 + search.node.width // 2), 8), search.most_bins)
-    span.shift = 0
-    if extent >= min(2 * wanted, search.most_bins):  # else a bin per rank leaves nothing to open
-        while extent >> span.shift >> 4 >= wanted:
-            span.shift += 4
-        while extent >> span.shift >= wanted:
-            span.shift += 1
-    span.bins = (extent >> span.shift) + 1
-
-
-cdef void count_bins(Span* span) noexcept nogil:
-    cdef int i
-    memset(span.counts, 0, (span.bins + 1) * sizeof(int))
-    span.counts[0] = span.n_before
-    for i in range(span.n):
-        span.counts[((span.keys[i] - span.low) >> span.shift) + 1] += 1
-    for i in range(span.bins):
-        span.counts[i + 1] += span.counts[i]
 
 
 cdef void tighten_reaches(const Search* search, Span* span) noexcept nogil:
@@ -256,23 +174,9 @@ cdef void tighten_reaches(const Search* search, Span* span) noexcept nogil:
         span.reach = max(span.reach, span.reaches[b])
 
 
-cdef void survey(Search* search, Span* span) noexcept nogil:
-    """Needs the span's range of keys, `n_before`, and those samples' statistics in `histogram`."""
+cdef void survey_bins(Search* search, Span* span) noexcept nogil:
     cdef const Node* node = search.node
     cdef double top
-    span.reach = -1
-    if span.low >= span.high:
-        return
-    if node.kind == MEDIANS:
-        search_medians(search, span)
-        return
-    if span.n <= SORTED_ROWS and span.n // 2 <= span.high - span.low < INT_MAX // SORTED_ROWS:
-        search_sorted(search, span)
-        return
-    choose_bins(search, span)
-    tally(search.problem, node, span, span.histogram + (4 if is_scalar(node) else node.width))
-    if search.problem.min_leaf > 1:
-        count_bins(span)
     if node.kind == TWO_CLASSES:
         top = scan_moments(search, span, node[0], TWO_CLASSES)
     elif node.kind == ONE_TARGET:
@@ -282,6 +186,28 @@ cdef void survey(Search* search, Span* span) noexcept nogil:
     choose(search, span, top, span.bins - 1, True)
     if span.shift:
         tighten_reaches(search, span)
+
+
+cdef inline void survey(Search* search, Span* span) noexcept nogil:
+    """Needs the span's range of keys, `n_before`, and those samples' statistics in `histogram`."""
+    cdef const Node* node = search.node
+    cdef int n_left
+    span.reach = -1
+    if span.low >= span.high:
+        return
+    if node.kind == MEDIANS:
+        search_medians(search, span)
+    elif is_scalar(node) and span.high - span.low == 1:
+        n_left = span.n_before + add_up_to(node, span, span.low, span.histogram)
+        offer_sums(search, span, span.histogram, span.low, n_left)
+    elif span.n <= SORTED_ROWS and span.n // 2 <= span.high - span.low < INT_MAX // SORTED_ROWS:
+        search_sorted(search, span)
+    else:
+        choose_bins(search, span)
+        tally(search.problem, node, span, bins_of(node, span))
+        if search.problem.min_leaf > 1:
+            count_bins(span)
+        survey_bins(search, span)
 
 
 cdef void open_bins(Search* search, Span* span, Span* inner) noexcept nogil:
@@ -339,15 +265,3 @@ cdef inline void start_at_left(const Node* node, Span* span) noexcept nogil:
     span.histogram[0] = span.histogram[1] = 0
     if node.width > 2:
         memset(span.histogram, 0, node.width * sizeof(double))
-
-
-cdef void sum_span(const Search* search, Span* span, double* sums) noexcept nogil:
-    """The statistics of all the span's samples. `sums` needs the room of a histogram."""
-    cdef const Node* node = search.node
-    cdef Pair moves
-    span.low, span.shift, span.bins = 0, 31, 1
-    tally(search.problem, node, span, sums)
-    if is_scalar(node):
-        moves = fall_and_rise(node, node.kind, sums, 0)
-        sums[0] += sums[2] if node.kind == ONE_TARGET else sums[1]
-        sums[1] = moves.weight + moves.moment

@@ -41,15 +41,14 @@ cdef void search_with_missing(Search* search, const Column* column, Span* span) 
 
 
 cdef bint search_dense(Search* search, const Column* column, Cut cut) noexcept nogil:
+    cdef const Node* node = search.node
     cdef Span* span = free_span(search)
     search.nested[0].keys = search.own_keys
-    span.reach = -1
+    span.reach, span.cut = -1, cut
+    start_at_left(node, span)
     gather(search, column, span)
-    find_range(span)
     if span.low == span.high:
         return False
-    span.cut = cut
-    start_at_left(search.node, span)
     if span.high == column.missing:
         search_with_missing(search, column, span)
     else:
@@ -164,11 +163,9 @@ cdef inline void search_feature(Search* search, int feature, int draw, uint64_t 
     cdef const Problem* problem = search.problem
     cdef const Column* column = problem.columns + feature
     cdef const Node* node = search.node
-    cdef Constant* known = search.constants + feature
     cdef Cut cut = Cut(0, draw, 0, 0, feature, UNSEEN, 0, NAN, NAN)
     cdef bint varies
-    # A node's range lies within those of its ancestors, and of no other node.
-    if known.planted == problem.planted and known.start <= node.task.start and node.task.stop <= known.stop:
+    if known_constant(search, feature, &node.task):
         return
     if column.categorical:
         search.nested[0].keys = search.own_keys
@@ -184,7 +181,7 @@ cdef inline void search_feature(Search* search, int feature, int draw, uint64_t 
     if varies:
         search.varied = True
     else:
-        known[0] = Constant(problem.planted, node.task.start, node.task.stop)
+        search.constants[feature] = Constant(problem.planted, node.task.start, node.task.stop)
 
 
 cdef void search_node(Search* search, Node* node, int part, int n_parts) noexcept nogil:

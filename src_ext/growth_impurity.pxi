@@ -209,6 +209,7 @@ cdef bint prepare(Search* search, Node* node, const Task* task) noexcept nogil:
         return False
     node.task = task[0]
     node.samples, node.pairs = problem.samples + task.start, problem.pairs + task.start
+    node.cells = problem.cells + task.start
     if classifies(problem):
         summary = prepare_classes(search, node)
     elif problem.criterion == ABSOLUTE:

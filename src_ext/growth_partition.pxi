@@ -5,18 +5,22 @@ cdef int partition(const Problem* problem, const Node* node, const int* keys, in
     """Move samples with keys up to `rank` to the front, in order, and return their number."""
     cdef Sample* samples = node.samples
     cdef Sample* right = problem.spare + node.task.start
+    cdef int* cells = node.cells
+    cdef int* right_cells = problem.spare_cells + node.task.start
     cdef Sample sample
+    cdef int cell
     cdef Py_ssize_t i, n_left = 0
     cdef uint64_t tagged, below = 0, above = ~<uint64_t>0
     for i in range(node.n):
-        sample = samples[i]
+        sample, cell = samples[i], cells[i]
         # Keys on the left wrap around, so the extremes are the two neighbours of the cut.
         tagged = <uint64_t>(<uint32_t>keys[i] - <uint32_t>rank - 1) << 32 | <uint32_t>sample.row
         below, above = max(below, tagged), min(above, tagged)
-        samples[n_left] = sample
-        right[i - n_left] = sample
+        samples[n_left], cells[n_left] = sample, cell
+        right[i - n_left], right_cells[i - n_left] = sample, cell
         n_left += tagged >> 63
     memcpy(samples + n_left, right, (node.n - n_left) * sizeof(Sample))
+    memcpy(cells + n_left, right_cells, (node.n - n_left) * sizeof(int))
     split.below, split.above = <uint32_t>below, <uint32_t>above
     return n_left
 
@@ -97,6 +101,8 @@ cdef int split_by_category(Search* search, Split split) noexcept nogil:
             split.flags |= LINK
     memcpy(problem.samples + start, search.grouped + groups[largest].start, groups[largest].n * sizeof(Sample))
     push_child(search, start, node.task.stop, link, largest)
+    for g in range(node.n):  # such trees are never staged
+        node.cells[g] = node.samples[g].row
     return first
 
 
@@ -130,6 +136,7 @@ cdef void grow_depth_first(Search* search, Node* node, int64_t budget) noexcept 
         search.n_tasks -= 1
         task = search.stack[search.n_tasks]
         if prepare(search, node, &task):
+            restage(search, node)
             search_node(search, node, 0, 1)
             task.link[0] = apply_best(search)
             budget -= <int64_t>(node.n + 8) * search.problem.max_features

@@ -4,9 +4,13 @@
 cdef enum:
     SORTED_ROWS = 32  # up to this many rows are sorted; more are binned
     MOST_BINS = 1024
+    LANES_ROOM = 2048  # numbers in all the copies of a small histogram
     WAITING = 6  # features whose bins may wait to be opened
     DEEPEST = 18  # each opening takes at least two bits off 31-bit keys
+    STAGES = 2
     EXHAUSTIVE = 8  # up to this many categories, every subset can be tried
+
+cdef int64_t[STAGES + 1] STAGE_BYTES = [0, 4_000_000, 300_000]
 
 cdef enum Criterion:  # in the order of CRITERIA in fastml._engines.tree_growth
     GINI, ENTROPY, GAIN_RATIO, SQUARED, POISSON, ABSOLUTE
@@ -67,6 +71,7 @@ cdef struct Problem:  # what the threads that grow one tree share
     const int* labels
     const double* targets
     const int8_t* monotonic
+    int64_t row_bytes  # of all ranks, or 0 if they are never staged
     int max_features
     int max_depth
     int min_split
@@ -81,6 +86,8 @@ cdef struct Problem:  # what the threads that grow one tree share
     # A node owns one range of these. Samples stay in row order within it.
     Sample* samples
     Sample* spare
+    int* cells  # where each sample's ranks are, in the columns or in a stage
+    int* spare_cells
     Pair* pairs
     int* places  # for each output, a target's place in `sorted_targets`
     Pair* sorted_targets
@@ -93,6 +100,7 @@ cdef struct Task:  # a leaf that may yet split
     int stop
     int depth
     int n_present  # classes in the parent
+    int stage  # 0 while its ranks are read from the columns; see `restage`
     int* link  # the parent's reference to it
     uint64_t seed
     double floor  # monotonic constraints keep its value within these
@@ -102,6 +110,7 @@ cdef struct Node:  # a task made ready for the search
     Task task
     Sample* samples
     Pair* pairs
+    int* cells
     int n
     Kind kind
     int width  # of its statistics
@@ -182,6 +191,8 @@ cdef struct Search:  # one thread's state
     double* group_values
     Pair* group_order
     uint8_t* goes_right  # by rank, for the best categorical cut
+    const void** ranks[STAGES + 1]  # of each feature, in the columns and in each stage
+    char* stages[STAGES + 1]
     Task* stack
     int n_tasks
 

@@ -5,7 +5,7 @@ from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, fabs, log1p, log2
 from libc.stdint cimport int8_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc, qsort
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from tree_shared cimport CATEGORICAL, LINK, MISSING_LEFT, address, random_bits, random_fraction
 
@@ -16,6 +16,7 @@ include "growth_columns.pxi"
 include "growth_impurity.pxi"
 include "growth_gains.pxi"
 include "growth_medians.pxi"
+include "growth_tally.pxi"
 include "growth_cuts.pxi"
 include "growth_categories.pxi"
 include "growth_features.pxi"

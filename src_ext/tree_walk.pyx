@@ -7,6 +7,7 @@ from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, real
 
 cdef enum:
     WALKS = 1024
+    ABREAST = 8
 
 cdef struct Node:
     # At a leaf its output, or that output's row in `values`; at a categorical split, its subset.
@@ -78,29 +79,30 @@ cdef inline const Node* step(const Forest* forest, const Node* node, const real*
 cdef inline void descend(
     const Forest* forest, const Node** at, const real** rows, int n, int depth, bint plain
 ) noexcept nogil:
-    """Take n walks to their leaves. Four advance together, and finished ones drop out in rounds."""
-    cdef int active[WALKS + 4]
-    cdef int i, kept, _, a, b, c, d, steps = min(depth, 8)
-    cdef const Node* first
-    cdef const Node* second
-    cdef const Node* third
-    cdef const Node* fourth
+    """Take n walks to their leaves, a few levels per round; finished ones drop out."""
+    cdef int active[WALKS + ABREAST]
+    cdef const Node* nodes[ABREAST]
+    cdef const real* own_rows[ABREAST]
+    cdef int group, i, j, kept, _, steps = min(depth, 6)
     for i in range(n):
         active[i] = i
     while n:
-        active[n] = active[n + 1] = active[n + 2] = active[n - 1]
-        for i in range(0, n, 4):
-            a, b, c, d = active[i], active[i + 1], active[i + 2], active[i + 3]
-            first, second, third, fourth = at[a], at[b], at[c], at[d]
+        for j in range(ABREAST - 1):
+            active[n + j] = active[n - 1]
+        for group in range((n + ABREAST - 1) // ABREAST):
+            i = group * ABREAST
+            for j in range(ABREAST):
+                nodes[j], own_rows[j] = at[active[i + j]], rows[active[i + j]]
             for _ in range(steps):
-                first, second = step(forest, first, rows[a], plain), step(forest, second, rows[b], plain)
-                third, fourth = step(forest, third, rows[c], plain), step(forest, fourth, rows[d], plain)
-            at[a], at[b], at[c], at[d] = first, second, third, fourth
+                for j in range(ABREAST):
+                    nodes[j] = step(forest, nodes[j], own_rows[j], plain)
+            for j in range(ABREAST):
+                at[active[i + j]] = nodes[j]
         kept = 0
         for i in range(n):
             active[kept] = active[i]
             kept += at[active[i]].link != 0
-        n, steps = kept, 2
+        n, steps = kept, 3
 
 
 cdef void add_block(
@@ -143,7 +145,7 @@ cdef void add_block(
 
 cdef bint add_dense(
     const Forest* forest, int first, int last, const real* X, Py_ssize_t n_features, const int* chosen,
-    Py_ssize_t start, Py_ssize_t stop, double* out, Py_ssize_t n_out,
+    Py_ssize_t start, Py_ssize_t stop, double* out, Py_ssize_t n_out, bint finite,
 ) noexcept nogil:
     cdef const real* rows[WALKS]
     cdef double* outs[WALKS]
@@ -154,7 +156,7 @@ cdef bint add_dense(
         for i in range(n):
             row = chosen[start + i] if chosen else start + i
             rows[i], outs[i] = X + row * n_features, out + row * n_out
-            odd |= has_non_finite(rows[i], n_features)
+            odd |= not finite and has_non_finite(rows[i], n_features)
         add_block(forest, first, last, rows, outs, n, not odd and forest.subsets == NULL)
         start, any_odd = start + n, any_odd | odd
     return any_odd
@@ -184,9 +186,9 @@ cdef class Walker:
             <uint8_t*>address(subsets if len(subsets) else None), values.shape[1], subsets.shape[1],
         )
 
-    def add_dense(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out):
+    def add_dense(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite):
         """Add trees first to last into `out`, for a range of X's rows or of the chosen `rows`.
-        Returns whether those hold NaN or infinity."""
+        Returns whether those hold NaN or infinity, unless they are known to be `finite`."""
         cdef const void* cells = address(X)
         cdef const int* chosen = <const int*>address(rows)
         cdef double* sums = <double*>address(out)
@@ -194,12 +196,12 @@ cdef class Walker:
         cdef bint single = X.itemsize == 4, odd
         with nogil:
             if single:
-                odd = add_dense(&self.forest, first, last, <const float*>cells, n_features, chosen, start, stop, sums, n_out)
+                odd = add_dense(&self.forest, first, last, <const float*>cells, n_features, chosen, start, stop, sums, n_out, finite)
             else:
-                odd = add_dense(&self.forest, first, last, <const double*>cells, n_features, chosen, start, stop, sums, n_out)
+                odd = add_dense(&self.forest, first, last, <const double*>cells, n_features, chosen, start, stop, sums, n_out, finite)
         return odd
 
-    def add_sparse(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out):
+    def add_sparse(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite):
         """The same for finite CSR rows, each of which is spread out in its turn."""
         cdef const void* data = address(X.data)
         cdef const int* indices = <const int*>address(X.indices)

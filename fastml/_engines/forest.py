@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._engines.matrix import frozen
 from fastml._engines.tree import Tree
 from fastml._engines.tree_growth import Grower
 from fastml._engines.tree_predictor import Predictor
@@ -21,17 +22,20 @@ def cumulative_shares(weights: Array) -> Array:
     return running / running[-1]
 
 
+def _are_shares(shares: Array, n_rows: int) -> bool:
+    return shares.shape == (n_rows,) and bool(0 <= shares.min() <= shares.max() == shares[-1] == 1)
+
+
 class Bootstrap(NamedTuple):
     n_rows: int
     n_draws: int
     cumulative: Array | None  # None draws all rows alike
 
     def rows(self, seed: int) -> Array:
-        shares = self.cumulative
-        if shares is not None:  # this is fitted state, which may come from a file
-            shares = np.ascontiguousarray(shares, np.float64)
-            if shares.shape != (self.n_rows,) or shares[-1] != 1 or not shares.min() >= 0:
-                raise ValueError("The stored bootstrap weights are not cumulative shares.")
+        # This is fitted state, which may come from a file.
+        shares = None if self.cumulative is None else frozen(self.cumulative, np.float64)
+        if self.n_rows < 1 or not (shares is None or _are_shares(shares, self.n_rows)):
+            raise ValueError("The model's record of its bootstrap samples is not valid.")
         # Seeds of trees are below 2**32, so draws never share their stream.
         draws = resampling.fractions(seed + 2**32, self.n_draws)
         return resampling.rows_at(draws, shares, self.n_rows)
@@ -71,8 +75,9 @@ def out_of_bag(
 ) -> tuple[Array, Array]:
     """Each row's mean over the trees that did not draw it, and their number."""
     sums, votes = np.zeros((X.shape[0], predictor.width)), np.zeros(X.shape[0], int)
+    finite = not predictor.add(X, sums, last=0)
     for index, seed in enumerate(seeds):
         unseen = bootstrap.counts(seed) == 0
-        predictor.add(X, sums, index, index + 1, np.flatnonzero(unseen).astype(np.int32))
+        predictor.add(X, sums, index, index + 1, np.flatnonzero(unseen).astype(np.int32), finite)
         votes += unseen
     return sums / np.maximum(votes, 1)[:, None], votes

@@ -5,6 +5,7 @@ The best split of a node depends on that node alone, so the tree is the same how
 
 import heapq
 import math
+import sys
 import threading
 from dataclasses import dataclass
 from itertools import count
@@ -52,10 +53,10 @@ class _Split(NamedTuple):
     leaves: list[Leaf]
 
 
-def _extreme_exponent(magnitude: float) -> int:
+def _extreme_exponent(magnitude: float, highest: int = 50) -> int:
     """The power of two to take out of numbers whose products could overflow or underflow."""
     exponent = math.frexp(magnitude)[1]
-    return exponent if abs(exponent) > 50 else 0
+    return exponent if exponent < -50 else max(exponent - highest, 0)
 
 
 class Grower:
@@ -70,7 +71,7 @@ class Grower:
     ) -> None:
         self._encoded, self._n_classes, self._plan = encoded, n_classes, plan
         self._threads = thread_count() if shared else 1
-        self._y_exponent = _extreme_exponent(max(y.max(), -y.min())) if y.dtype.kind == "f" else 0
+        self._y_exponent = _extreme_exponent(max(y.max(), -y.min()), highest=400)
         self._loss_exponent = self._y_exponent * (2 if plan.criterion == "squared_error" else 1)
         self._growth = Growth(
             encoded.columns, frozen(np.ldexp(y, -self._y_exponent) if self._y_exponent else y),
@@ -188,7 +189,7 @@ class Grower:
         """
         plan = self._plan
         _, total = self._growth.plant(weights, repeats)
-        if exponent := _extreme_exponent(total if total < math.inf else weights.max()):
+        if exponent := _extreme_exponent(min(total, sys.float_info.max)):
             _, total = self._growth.plant(np.ldexp(weights, -exponent), repeats)
         with np.errstate(over="ignore"):
             min_gain = np.ldexp(plan.min_impurity_decrease * total, -self._loss_exponent)

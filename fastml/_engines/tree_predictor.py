@@ -14,10 +14,11 @@ from fastml._runtime.pool import map_blocks
 def _tabulate(outputs: Sequence[Array]) -> tuple[list[Array], Array]:
     """Each leaf's row in one table. Pure leaves, as most are, share the rows of the identity."""
     width = outputs[0].shape[1]
-    tables, rows, used = [np.eye(width)], [], width
+    shared = width if width <= sum(map(len, outputs)) else 0
+    tables, rows, used = [np.eye(shared, width)], [], shared
     for output in outputs:
         mixed = (output != 0) @ np.ones(width) != 1
-        mixed |= output @ np.ones(width) != 1
+        mixed |= (output @ np.ones(width) != 1) | (not shared)
         rows.append(np.where(mixed, used - 1 + mixed.cumsum(), output @ np.arange(width)))
         tables.append(output[mixed])
         used += len(tables[-1])
@@ -65,11 +66,12 @@ class Predictor:
 
     def add(
         self, X: Matrix, out: Array, first: int = 0, last: int | None = None,
-        rows: Array | None = None,
+        rows: Array | None = None, finite: bool = False,
     ) -> bool:  # fmt: skip
         """Add trees `first` to `last` into float64 `out`, for all rows or some int32 `rows`.
 
         Returns whether dense X may hold NaN or infinity, so that callers need no pass of their own.
+        A caller that knows X to be `finite` saves the look.
         """
         last = self.n_trees if last is None else last
         if X.shape[1] != self._n_features or out.shape != (X.shape[0], self.width):
@@ -79,7 +81,7 @@ class Predictor:
         add = self._walker.add_sparse if isinstance(X, Csr) else self._walker.add_dense
         return any(
             map_blocks(
-                lambda start, stop: add(X, rows, start, stop, first, last, out),
+                lambda start, stop: add(X, rows, start, stop, first, last, out, finite),
                 X.shape[0] if rows is None else len(rows),
                 (last - first) * self._tree_cost,
             )

@@ -58,6 +58,7 @@ class TreeLearners:
         self.weights, self.classes = data.weights, data.classes and data.classes[0]
         self._X = data.X if isinstance(data.X, Csr) else row_major(data.X, data.X.dtype)
         self._y, self._random = data.y.ravel(), random
+        self._finite = False  # until the first prediction has looked
         self._grower = Grower(data.encode(plan), data.y, data.n_classes, plan)
         self._member, self._factors = (
             template._as_member(ensemble, data),
@@ -67,7 +68,9 @@ class TreeLearners:
         self._repeats = plan.min_samples_leaf > 1 or plan.min_samples_split > 2
 
     def _predict(self, tree: Tree, outputs: Array) -> Array:
-        return Predictor([tree], [outputs]).sums(self._X)[0].ravel()
+        out = np.zeros((len(self._y), 1))
+        self._finite = not Predictor([tree], [outputs]).add(self._X, out, finite=self._finite)
+        return out.ravel()
 
     def classify(self, weights: Array) -> tuple[Any, Array]:
         seed = _training.seed_of(self._random)

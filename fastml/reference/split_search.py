@@ -95,7 +95,7 @@ def score(parts: Sequence[Sequence[Sample]], criterion: str) -> float:
 
 
 def by_threshold(feature: int, threshold: float, gaps_go_right: bool) -> Router:
-    return lambda x: gaps_go_right if math.isnan(x[feature]) else x[feature] > threshold
+    return lambda x: int(gaps_go_right if math.isnan(x[feature]) else x[feature] > threshold)
 
 
 def by_category(feature: int, branch_of: dict[str, int]) -> Router:

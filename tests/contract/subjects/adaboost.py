@@ -8,6 +8,10 @@ SUBJECTS = [
         AdaBoostRegressor(n_estimators=5, random_state=0),
         "adaboost",
         shift_invariant=True,
-        exempt=DRAWS_FOLLOW_ROWS,
+        exempt=DRAWS_FOLLOW_ROWS
+        | {
+            "test_model_is_as_good_as_the_peers": "Splits of small nodes tie, and one other choice "
+            "changes every later draw. test_adaboost.py compares each stage on larger data."
+        },
     ),
 ]
