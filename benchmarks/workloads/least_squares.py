@@ -53,7 +53,7 @@ WORKLOADS = [
         partial(datasets.regression, 600, 8000),
         drop_ins(fit, RIDGE, "sklearn"),
         RMSE,
-        note="intelex is left out: it factors the 8000 x 8000 matrix, and is far slower.",
+        note="intelex is left out: on wide data it is far slower than scikit-learn.",
     ),
     Workload(
         "Ridge, 20 Newsgroups TF-IDF",

@@ -44,9 +44,8 @@ WORKLOADS = [
     Workload(
         "fit, 600 x 8000, 20 components",
         partial(datasets.regression, 600, 8000),
-        _fits(20, "sklearn"),
+        _fits(20),
         CAPTURED,
-        note="intelex is left out: it decomposes the 8000 x 8000 covariance.",
     ),
     Workload(
         "fit, 4000 x 2000, 10 components",

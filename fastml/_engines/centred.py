@@ -23,6 +23,11 @@ _FEWEST_CHUNK_ROWS = 256
 _SMALL_SPARSE = 2**20
 
 
+def triangle_of(matrix: Array) -> Array:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def may_copy(X: Matrix) -> bool:
     """Whether a dense copy is allowed. A small sparse matrix is no more than a chunk."""
     return not isinstance(X, Csr) or X.shape[0] * X.shape[1] <= _SMALL_SPARSE
@@ -143,9 +148,9 @@ class Design:
             block -= np.outer(self.constant, self.constant @ block)
         return block
 
-    def rows_times(self, rows: slice, matrix: Array) -> Array:
-        """``Z[rows] @ matrix``."""
-        if not isinstance(self.X, Csr):
+    def rows_times(self, rows: slice, matrix: Array, near_zero: bool = False) -> Array:
+        """``Z[rows] @ matrix``. Columns that are `near_zero` for their spread need no shift."""
+        if not (near_zero or isinstance(self.X, Csr)):
             return self.rows(rows) @ matrix
         return self.weigh(to_scipy(self.X)[rows] @ matrix - self.mean @ matrix, rows)
 
@@ -228,7 +233,7 @@ class Design:
                 block = X[:, columns] - self.mean[columns]
                 return block @ block.T
 
-            gram: Array = fold_chunks(square, np.add, (d, n_rows), n_rows / 2, fewest=512)
+            gram: Array = fold_chunks(square, operator.iadd, (d, n_rows), n_rows / 2, fewest=512)
         else:
             X, gram = to_scipy(self.X).astype(np.float64), np.empty((n_rows, n_rows))
             transposed = X.T.tocsr()
@@ -249,10 +254,10 @@ class Design:
 
         def of_chunk(rows: slice) -> Array:
             ones, targets = self.roots[rows, None][:, :lead], self.weigh(np.array(Y[rows]), rows)
-            return np.linalg.qr(np.concatenate([ones, self.rows(rows), targets], axis=1), mode="r")
+            return triangle_of(np.concatenate([ones, self.rows(rows), targets], axis=1))
 
         def of_both(a: Array, b: Array) -> Array:
-            return np.linalg.qr(np.concatenate([a, b]), mode="r")
+            return triangle_of(np.concatenate([a, b]))
 
         R: Array = fold_chunks(of_chunk, of_both, self.shape, 3 * width, max(2048, 8 * width))
         return R[lead:, lead:]

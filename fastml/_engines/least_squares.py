@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from fastml._engines.centred import Design, may_copy
+from fastml._engines.centred import Design, may_copy, triangle_of
 from fastml._engines.matrix import frozen, take_rows
 from fastml._engines.memory import require_memory
 from fastml._engines.moments import Moments, cross_moments, moments
@@ -135,9 +135,14 @@ def pose(
 def _are_null(problem: Problem, columns: Columns, null: Array, penalty: float) -> bool:
     """Whether the rows confirm that these combinations of scaled columns vanish."""
     design, directions = problem.design, columns.embed(null / columns.scale[:, None])
-    squares = design.fold(
-        lambda rows: (design.rows_times(rows, directions) ** 2).sum(axis=0), null.shape[1]
-    )
+    distances = np.sqrt(problem.moments.weight) * np.abs(design.mean[columns.live])
+    near_zero = bool((distances < 20 * columns.scale).all())
+
+    def squared_lengths(rows: slice) -> Array:
+        images = design.rows_times(rows, directions, near_zero)
+        return np.einsum("ij,ij->j", images, images)
+
+    squares = design.fold(squared_lengths, null.shape[1])
     lengths = np.sqrt(squares + penalty * (directions**2).sum(axis=0))
     return bool((lengths < np.maximum(1e-12, columns.rounding_along(null))).all())
 
@@ -191,7 +196,7 @@ def _solve_wide_copy(problem: Problem, penalty: float, cutoff: float) -> Solutio
     kept = numerical_rank(singular, right.T, columns, cutoff)
     rotated = left[:, kept].T @ targets / singular[kept, None]
     coef = _shortest_solution((right[kept] * columns.scale).T, rotated)
-    residual, root = ((targets - Z @ coef) ** 2).sum(axis=0), np.linalg.qr(Z.T, mode="r")
+    residual, root = ((targets - Z @ coef) ** 2).sum(axis=0), triangle_of(Z.T)
     return Solution(columns.embed(coef), "svd", int(kept.sum()), residual, root)
 
 
