@@ -18,11 +18,8 @@ from fastml._runtime.progress import Progress
 from fastml._runtime.simd import aligned_zeros
 
 PROGRESS_STEPS = 100  # for one problem
-_BLOCK = 512
-_WHOLE = 768
-_INNER = 0.1
-_SUB = 0.0
-_SHRINK = 0.5
+_ACTIVE_SHARE_TO_SHRINK = 0.75
+_STEPS_LIKE_A_ROUND = 512  # in time taken
 _STEPS_PER_ROUND = 4096
 _FEWEST_TO_SHRINK = 96
 _ROWS_AT_ONCE = 8192
@@ -103,7 +100,10 @@ class _Watch:
     def note(self, gap: float, steps: int, gained: float, rows: _Rows, epsilon: float) -> None:
         self._first_gap = self._first_gap or gap
         self.steps, self._gained = self.steps + steps, self._gained + gained
-        self._best, self._effort = min(self._best, gap), self._effort + max(steps, _BLOCK)
+        self._best, self._effort = (
+            min(self._best, gap),
+            self._effort + max(steps, _STEPS_LIKE_A_ROUND),
+        )
         closed = math.log(self._first_gap / gap) / math.log(2 * self._first_gap / self.settings.tol)
         self.draw(int(PROGRESS_STEPS * min(closed, 1)), gap)
         if self._effort >= self._window:
@@ -137,13 +137,14 @@ def _duality_gap(rows: _Rows, epsilon: float) -> float:
 def _descend(view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch) -> float:
     """Close the gap among the view's rows to `tol`, and return it. All errors end up current."""
     n, dtype = len(rows.beta), view.source.dtype
-    size = n if n <= _WHOLE else _BLOCK
+    size = view.block_size()
     stride = view.source.padded(size)
     K, scratch = aligned_zeros((size, stride), dtype), aligned_zeros((SCRATCH_ROWS, stride), dtype)
     keys, active = np.empty(2 * n), np.empty(n, bool)
-    members, moved, numbers = np.empty(size, np.intp), np.empty(size, np.intp), np.empty(size)
-    rounding, count, rounds = float(np.finfo(dtype).eps), 0, 0
-    may_shrink, just_widened = watch.settings.shrinking and n >= _FEWEST_TO_SHRINK, False
+    members, moved, numbers = np.arange(size), np.empty(size, np.intp), np.empty(size)
+    rounding, count = float(np.finfo(dtype).eps), 0
+    may_shrink = watch.settings.shrinking and n >= _FEWEST_TO_SHRINK
+    block_known = False
     while True:
         lowest, highest, n_active, count = choose_working_set(
             *rows, epsilon, keys, active, members, count, numbers
@@ -154,12 +155,15 @@ def _descend(view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch)
         if not (watch.steps_left and gap < math.inf):
             watch.status = Status.STALLED if watch.steps_left else Status.OUT_OF_STEPS
             return gap
-        if may_shrink and n_active <= _SHRINK * n and view.gains_by_narrowing:
-            _descend_among(view, rows, active, epsilon, max(tol, _SUB * gap), watch)
+        if may_shrink and n_active <= _ACTIVE_SHARE_TO_SHRINK * n and view.gains_by_narrowing():
+            _descend_among(view, rows, active, epsilon, tol, watch)
+            block_known = False
             continue
-        if size < n or not rounds:
+        if not block_known:
             view.block(members[:count], K)
-        block_tol = max(gap * (_INNER if size < n else 1e-4), tol / 2 if size < n else 0.9 * tol)
+            block_known = size == n
+        # A block of all rows is the problem itself, so only float32's drift limits its depth.
+        block_tol = max(1e-4 * gap, 0.9 * tol) if size == n else max(0.1 * gap, 0.5 * tol)
         steps, n_moved, gained = solve_block(
             K, members[:count], *rows, epsilon, (lowest + highest) / 2, block_tol,
             min(_STEPS_PER_ROUND, watch.steps_left), rounding, scratch, moved, numbers,
@@ -169,7 +173,6 @@ def _descend(view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch)
             return gap
         view.add(moved[:n_moved], numbers[:n_moved], rows.error)
         watch.note(gap, steps, gained, rows, epsilon)
-        rounds += 1
 
 
 def _descend_among(
@@ -208,17 +211,20 @@ def feasible(problem: Problem, beta: Array, error: Array) -> Array:
     return beta
 
 
-def _float32_sufficed(gram: Gram, view: View, beta: Array, output: Array, tol: float) -> bool:
-    """Compare with float64 outputs, on the support vectors most at risk and on a spread of rows."""
-    support, squares = np.flatnonzero(beta), gram.space.squares
-    if squares is None or not len(support):
-        return True
-    risk = np.abs(beta[support]) * (1 + squares[view.rows[support]])
+def _float32_error(gram: Gram, view: View, beta: Array, output: Array, enough: float) -> float:
+    """An estimate if that is below `enough`; else measured in float64 on a sample of rows.
+
+    The sample holds the support vectors most at risk, and rows from all over.
+    """
+    support, rounding = np.flatnonzero(beta), gram.space.rounding
+    risk = np.abs(beta[support]) * (0 if rounding is None else rounding[view.rows[support]])
+    if (estimate := float(np.linalg.norm(risk))) <= enough:
+        return estimate
     riskiest = np.argpartition(-risk, min(_PROBES, len(risk)) - 1)[:_PROBES]
     probes = np.concatenate([support[riskiest], np.arange(_PROBES) * len(beta) // _PROBES])
     exact, source = np.zeros(len(probes)), gram.space.exact
     source.add(view.rows[support], beta[support], source.columns(view.rows[probes]), exact)
-    return bool(np.abs(exact - output[probes]).max() <= tol / 8)
+    return float(np.abs(exact - output[probes]).max())
 
 
 def _intercept(rows: _Rows, epsilon: float) -> float:
@@ -247,23 +253,28 @@ def solve(
     beta = known.beta if first_guess is None else first_guess
     beta = feasible(problem, beta, known.output - problem.target)
     exact = known.exact or not gram.has_float32(problem.groups) or abs(problem.target).max() > 1e10
-    watch = _Watch(n, settings, progress)
+    watch, tol = _Watch(n, settings, progress), settings.tol
     while True:
         view = gram.view(problem.groups, exact)
         rows = _Rows(beta, known.output - problem.target, problem.low, problem.high)
         if len(changed := np.flatnonzero(beta != known.beta)):
             view.add(changed, (beta - known.beta)[changed], rows.error)
         watch.restart(patient=exact)
-        gap = _descend(view, rows, problem.epsilon, settings.tol, watch)
-        output = rows.error + problem.target
+        gap = _descend(view, rows, problem.epsilon, tol, watch)
         if exact or watch.status is Status.OUT_OF_STEPS:
             break
-        if gap < settings.tol and _float32_sufficed(gram, view, beta, output, settings.tol):
-            break
+        if gap < tol:
+            error = _float32_error(gram, view, beta, rows.error + problem.target, tol / 8)
+            # Either end of the gap may be off by that error, so the gap makes room for it.
+            if error <= tol / 2:
+                if gap >= (tighter := 1.25 * tol - 2 * error):
+                    gap = _descend(view, rows, problem.epsilon, tighter, watch)
+                if gap < tol or not watch.steps_left:
+                    break
         exact, known = True, Solution(np.zeros(n), np.zeros(n))
-        if not np.isfinite(output).all():
+        if not np.isfinite(rows.error).all():
             beta = feasible(problem, known.beta, -problem.target)
     watch.draw(PROGRESS_STEPS, max(gap, 0))
-    status = Status.CONVERGED if gap < settings.tol else watch.status
-    intercept = _intercept(rows, problem.epsilon)
+    status = Status.CONVERGED if gap < tol else watch.status
+    intercept, output = _intercept(rows, problem.epsilon), rows.error + problem.target
     return Solution(beta, output, bool(exact), intercept, watch.steps, max(gap, 0.0), status)

@@ -1,9 +1,9 @@
 """Classification, regression and novelty detection, each posed as problems for the SMO solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from itertools import combinations
-from typing import NamedTuple
+from itertools import combinations, count
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastml._engines.smo import PROGRESS_STEPS, Problem, Settings, Solution, Sta
 from fastml._engines.svm_gram import Gram
 from fastml._kernels.rows import Array
 from fastml._runtime.config import config_context, thread_count
-from fastml._runtime.pool import run_tasks
+from fastml._runtime.pool import checkpoint, run_tasks
 from fastml._runtime.progress import Progress
 
 FOLDS = 5
@@ -39,6 +39,23 @@ class Machine(NamedTuple):
 
 def _progress(label: str, problems: int) -> Progress:
     return Progress(label, problems * PROGRESS_STEPS, unit="step")
+
+
+def side_by_side(work: Callable[[Any], Any], tasks: Sequence[Any], at_once: int) -> list[Any]:
+    """`run_tasks` for problems on one `Gram`, no more than `at_once` of them at a time."""
+    results, claims, threads = [None] * len(tasks), count(), thread_count()
+    lanes = min(at_once, threads, len(tasks))
+
+    def run_lane(_: int) -> None:
+        while (index := next(claims)) < len(tasks):
+            checkpoint()
+            # While every thread has a problem of its own, offering it help only costs time.
+            busy = lanes == threads and index + lanes < len(tasks)
+            with config_context(n_threads=1) if busy else nullcontext():
+                results[index] = work(tasks[index])
+
+    run_tasks(run_lane, range(lanes))
+    return results
 
 
 def class_groups(codes: Array, rows: Array, n_classes: int) -> list[Array]:
@@ -100,13 +117,8 @@ def classify(
             unseen[held_out] = part.output[held_out] + part.intercept
         return machine._replace(sigmoid=fit_sigmoid(unseen, problem.target > 0, weights))
 
-    def fit_beside_others(pair: tuple[int, int]) -> Machine:
-        with config_context(n_threads=1) if plenty else nullcontext():
-            return fit_pair(pair)
-
-    plenty = len(pairs) >= 8 * thread_count()
     with _progress("SVC", len(pairs) * (1 if calibration is None else 1 + FOLDS)) as progress:
-        return list(map(fit_pair, pairs)) if gram.is_cached else run_tasks(fit_beside_others, pairs)
+        return side_by_side(fit_pair, pairs, gram.at_once)
 
 
 def regress(

@@ -1,8 +1,8 @@
 """Decision values of fitted SVMs. Each support vector meets each row once, for all its pairs."""
 
+import math
 from collections.abc import Callable
-from functools import cached_property
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import scipy.sparse as sp
 
 from fastml._engines.matrix import to_scipy
 from fastml._engines.pairwise import tile_rows
-from fastml._engines.svm_sources import Columns, FunctionSource, KernelFunction, Source
+from fastml._engines.svm_expansion import Expansion
+from fastml._engines.svm_sources import Columns, DenseSource, KernelFunction, Source
 from fastml._engines.svm_space import Points, Space
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.blas import serial_blas
@@ -19,81 +20,19 @@ from fastml._runtime.pool import checkpoint, map_blocks
 
 Finish = Callable[[Array], Array]
 _VALUES_IN_CACHE = 2**19
+_MOST_PRIMAL_FEATURES = 2**24  # beyond them, an index by feature would outweigh the model
+_LITTLE_WORK = 10_000  # nanoseconds, on which neither BLAS starts threads nor float32 saves time
+_DEAR = 4  # nanoseconds for a kernel value
+_CANDIDATES, _ROWS_WORTH_A_LAYOUT = 2, 24
+_MANY_ROWS, _ROWS_IN_CACHE = 512, 2048
 
 
 def _as_is(decisions: Array) -> Array:
     return decisions
 
 
-class Expansion:
-    """Coefficients of support vectors in LIBSVM's layout, for one machine or for one-vs-one.
-
-    With one row of coefficients there is one decision. With more, `counts` divides the support
-    vectors into classes, and there is one decision for each pair of them.
-    """
-
-    def __init__(self, coefficients: Array, counts: Array, intercepts: Array) -> None:
-        self.coefficients, self.intercepts = coefficients, intercepts
-        self.n_classes = len(coefficients) + 1
-        self.first, self.second = np.triu_indices(self.n_classes, 1)
-        ends = np.cumsum(counts).tolist()
-        self._spans = [slice(*span) for span in pairwise([0, *ends])]
-
-    def combine(self, values: Array, weights: Array) -> Array:
-        """``values @ weights`` for each pair of classes; `weights` is like ``coefficients.T``."""
-        if self.n_classes == 2:
-            return (values @ weights).astype(np.float64, copy=False)
-        parts = np.empty((len(values), self.n_classes, self.n_classes - 1), values.dtype)
-        for group, span in enumerate(self._spans):
-            np.matmul(values[:, span], weights[span], out=parts[:, group])
-        return np.add(
-            parts[:, self.first, self.second - 1], parts[:, self.second, self.first], dtype=float
-        )
-
-    def as_matrix(self) -> Any:
-        """The coefficients as a sparse matrix with one row for each decision."""
-        if self.n_classes == 2:
-            return sp.csr_array(self.coefficients)
-        pair = np.zeros((self.n_classes, self.n_classes - 1), np.intp)
-        pair[self.first, self.second - 1] = pair[self.second, self.first] = range(len(self.first))
-        owner = np.repeat(range(self.n_classes), [span.stop - span.start for span in self._spans])
-        other, vector = np.nonzero(self.coefficients)
-        entries = self.coefficients[other, vector], (pair[owner[vector], other], vector)
-        return sp.csr_array(entries, (len(self.first), len(owner)))
-
-    def tally(self, for_first: Array, for_second: Array) -> Array:
-        """For each row and class, the sum of what its pairs award it."""
-        size = len(for_first) * self.n_classes
-        starts = np.arange(0, size, self.n_classes)[:, None]
-        sums = np.bincount((starts + self.first).ravel(), for_first.ravel(), size)
-        sums += np.bincount((starts + self.second).ravel(), for_second.ravel(), size)
-        return sums.reshape(-1, self.n_classes)
-
-    def winners(self, decisions: Array) -> Array:
-        """The class with the most votes; of equals, the first."""
-        wins = decisions > 0
-        if self.n_classes == 2:
-            return (~wins[:, 0]).astype(np.intp)
-        return self.tally(wins, ~wins).argmax(axis=1)
-
-    def sure_winners(self, decisions: Array, margins: Array) -> Array:
-        """`winners`, but -1 where errors as large as `margins` could change the winner."""
-        winners = self.winners(decisions)
-        close = np.flatnonzero(~(np.abs(decisions) > margins).all(axis=1))
-        if len(close):
-            won, lost = decisions[close] > margins, decisions[close] < -margins
-            seniority = np.arange(self.n_classes) / self.n_classes
-            least, most = self.tally(won, lost) - seniority, self.tally(~lost, ~won) - seniority
-            leaders = np.arange(len(close)), winners[close]
-            most[leaders] = -np.inf
-            winners[close[least[leaders] <= most.max(axis=1)]] = -1
-        return winners
-
-    def one_vs_rest(self, decisions: Array) -> Array:
-        """Votes, plus summed decisions squeezed into (-1/3, 1/3) to break ties."""
-        confidence = self.tally(decisions, -decisions)
-        votes = self.tally(decisions >= 0, decisions < 0)
-        return votes + confidence / (3 * (np.abs(confidence) + 1))
+def _times(weights: Array, values: Array) -> Array:
+    return values @ weights
 
 
 def _by_blocks(
@@ -112,24 +51,28 @@ def _by_blocks(
         with config_context(n_threads=1):
             return run(start, stop)
 
+    if n_rows <= at_once and n_rows * row_cost < _LITTLE_WORK:
+        return work(0, n_rows)
     with serial_blas:
         if n_rows <= at_once:
             return work(0, n_rows)
-        if serial or n_rows < 4 * at_once:
+        if serial or n_rows <= 3 * at_once:
             return np.concatenate(run(0, n_rows))
         blocks = map_blocks(run_alone, n_rows, row_cost, at_once)
     return np.concatenate([result for block in blocks for result in block])
 
 
 class Predictor:
-    """Decisions in float64. Only the choice of a class is made in float32, where it is certain."""
+    """Decisions in float64, and in float32 where its error is known not to matter."""
 
     def __init__(
         self, expansion: Expansion, space: Space, support: Array, points: Points | None = None
     ) -> None:
         self.expansion, self._space, self._support, self._points = expansion, space, support, points
         self._layouts: dict[Source, tuple[Columns, Array]] = {}
+        # How far float32 decisions can err at worst, and with independent roundings.
         self._margins: Array | None = None
+        self._likely_error = math.inf
 
     @classmethod
     def on_vectors(
@@ -139,18 +82,46 @@ class Predictor:
         points = Points(vectors, everyone)
         space = points.space(function, centred=is_rbf)
         predictor = cls(expansion, space, everyone, points)
-        if is_rbf and space.fast is not None and space.squares is not None:
-            # Rounding in the exponent, which grows with the norms, and then in the sum.
-            slack = 8 + space.squares * (2 + np.sqrt(vectors.shape[1]) / 4)
+        if is_rbf and space.rounding is not None:  # other kernels' errors grow with the new row
             sizes = np.abs(expansion.coefficients.T)
-            predictor._margins = expansion.combine(slack[None], sizes) * np.finfo(np.float32).eps
+            predictor._margins = expansion.combine(space.rounding[None], sizes)
+            predictor._likely_error = float(np.linalg.norm(space.rounding[:, None] * sizes))
         return predictor
 
     def _evaluate(self, source: Source, X: Any, rows: Array, finish: Finish) -> Array:
+        summed = self._can_sum(source, X, len(rows))
+        return (self._summed if summed else self._stored)(source, X, rows, finish)
+
+    def _can_sum(self, source: Source, X: Any, n_rows: int) -> bool:
+        dense = type(source) is DenseSource and not isinstance(X, Csr)
+        return dense and self.expansion.n_classes == 2 and n_rows >= _MANY_ROWS
+
+    def _summed(self, source: Any, X: Array, rows: Array, finish: Finish) -> Array:
+        """New rows are the columns of the tile, so their sums never leave it."""
+        (weights,), intercepts = self.expansion.coefficients, self.expansion.intercepts
+
+        def work(start: int, stop: int) -> Array:
+            sums = source.expand(self._support, weights, X, rows[start:stop])
+            return finish(sums[:, None] + intercepts)
+
+        at_once = source.padded(min(max(len(rows) // 8, _MANY_ROWS), _ROWS_IN_CACHE))
+        return _by_blocks(work, len(rows), at_once, source.cost * len(weights), serial=False)
+
+    def _stored(self, source: Source, X: Any, rows: Array, finish: Finish) -> Array:
+        """Support vectors are the columns, laid out once; their values meet every pair."""
         if source not in self._layouts:
             weights = np.ascontiguousarray(self.expansion.coefficients.T, source.dtype)
             self._layouts[source] = source.columns(self._support), weights
         columns, weights = self._layouts[source]
+
+        def reduce(values: Array) -> Array:
+            return finish(self.expansion.combine(values, weights) + self.expansion.intercepts)
+
+        return self._reduced(source, X, rows, columns, reduce)
+
+    def _reduced(
+        self, source: Source, X: Any, rows: Array, columns: Columns, reduce: Finish
+    ) -> Array:
         length = source.padded(columns.size)
 
         def work(start: int, stop: int) -> Array:
@@ -159,55 +130,103 @@ class Predictor:
                 block, chosen = self._points.adopt_rows(X, chosen)
             values = np.empty((len(chosen), length), source.dtype)
             source.fill(block, chosen, columns, values, slots)
-            decisions = self.expansion.combine(values[:, : columns.size], weights)
-            return finish(decisions + self.expansion.intercepts)
+            return reduce(values[:, : columns.size])
 
         # Wide support vectors do not fit in cache, so each pass over them serves more rows.
         widest = max(length, self.expansion.n_classes**2)
-        at_once = tile_rows(max(_VALUES_IN_CACHE // widest, 192 if source.cost > 4 else 48))
-        serial = isinstance(source, FunctionSource)
-        return _by_blocks(work, len(rows), at_once, source.cost * widest, serial)
+        at_once = tile_rows(max(_VALUES_IN_CACHE // widest, 192 if source.cost > _DEAR else 48))
+        return _by_blocks(work, len(rows), at_once, source.cost * widest, not source.is_thread_safe)
+
+    def _unbeaten(self, source: Source, X: Array, margins: Array) -> Array:
+        """For each row the class that surely wins all its pairs, or -1 if none was found.
+
+        One class's pairs need only a part of the support vectors. The first candidate has the
+        nearest mean; if it loses a pair, the next is the class that beat it most clearly.
+        """
+        expansion, winners = self.expansion, np.full(len(X), -1)
+        matrix = expansion.as_matrix()
+        duels = [expansion.duels(group) for group in range(expansion.n_classes)]
+        needed = [np.unique(matrix[pairs].indices).astype(np.intp) for pairs, _, _ in duels]
+        if not 0 < min(map(len, needed)) <= np.mean(list(map(len, needed))) < matrix.shape[1] / 2:
+            return winners
+        candidates = self._nearest_mean(X)
+        for _ in range(_CANDIDATES):
+            for group, (pairs, opponents, signs) in enumerate(duels):
+                rows = np.flatnonzero(candidates == group)
+                if len(rows) < _ROWS_WORTH_A_LAYOUT:
+                    continue
+                weights = matrix[pairs][:, needed[group]].T.toarray().astype(source.dtype)
+                columns = source.columns(needed[group])
+                sums = self._reduced(source, X, rows, columns, partial(_times, weights))
+                leads = signs * (sums + expansion.intercepts[pairs])
+                winners[rows[(leads > margins[0, pairs]).all(axis=1)]] = group
+                candidates[rows] = np.where(leads.min(1) < 0, opponents[leads.argmin(1)], -1)
+        return winners
+
+    def _nearest_mean(self, X: Array) -> Array:
+        vectors = self._space.exact.X
+        means = np.array(
+            [vectors[span].sum(0) / max(len(vectors[span]), 1) for span in self.expansion.spans]
+        )
+        means, halves = means.T.astype(X.dtype), (means**2).sum(axis=1) / 2
+
+        def nearest(start: int, stop: int) -> Array:
+            with np.errstate(all="ignore"):  # it is only a guess
+                return (X[start:stop] @ means - halves).argmax(axis=1)
+
+        return _by_blocks(nearest, len(X), _MANY_ROWS, means.size / 8, serial=False)
 
     def decide(self, X: Any, n_rows: int, finish: Finish = _as_is) -> Array:
         """`finish` of the decisions, which is applied to a few rows at a time."""
         return self._evaluate(self._space.exact, X, np.arange(n_rows), finish)
 
+    def estimate(self, X: Any, n_rows: int, tolerance: float) -> Array:
+        """Decisions that, where it saves much time, may err by up to `tolerance`."""
+        fast = self._space.fast
+        worth_it = fast and len(self._support) >= _MANY_ROWS and self._can_sum(fast, X, n_rows)
+        if worth_it and self._likely_error <= tolerance:
+            return self._summed(fast, X, np.arange(n_rows), _as_is)
+        return self.decide(X, n_rows)
+
     def winners(self, X: Any, n_rows: int) -> Array:
         expansion, fast, margins = self.expansion, self._space.fast, self._margins
-        if fast is None or margins is None:
+        little = n_rows * len(self._support) * self._space.exact.cost < _LITTLE_WORK
+        if little or fast is None or margins is None:
             return self.decide(X, n_rows, expansion.winners)
-        winners = self._evaluate(
-            fast, X, np.arange(n_rows), lambda rough: expansion.sure_winners(rough, margins)
-        )
-        if winners.min() < 0:
-            unsure = np.flatnonzero(winners < 0)
-            winners[unsure] = self._evaluate(self._space.exact, X, unsure, expansion.winners)
+        dense = type(fast) is DenseSource and not isinstance(X, Csr)
+        if dense and expansion.n_classes > 4 and fast.cost > _DEAR and n_rows >= _MANY_ROWS:
+            winners = self._unbeaten(fast, X, margins)
+        else:
+            winners = np.full(n_rows, -1)
+        for source, finish in (
+            (fast, partial(expansion.sure_winners, margins=margins)),
+            (self._space.exact, expansion.winners),
+        ):
+            if len(unsure := np.flatnonzero(winners < 0)):
+                winners[unsure] = self._evaluate(source, X, unsure, finish)
         return winners
 
 
-def primal_weights(expansion: Expansion, vectors: Matrix, balanced: bool) -> Any:
-    """The weights of linear machines, one row each; sparse if `vectors` is.
-
-    `balanced` coefficients sum to zero in each machine, so that an offset may be removed first.
-    """
-    if isinstance(vectors, Csr):
-        return expansion.as_matrix() @ to_scipy(vectors).astype(np.float64)
-    return expansion.as_matrix() @ (vectors - vectors[:1].astype(np.float64) * balanced)
+def predictor_for(
+    expansion: Expansion, vectors: Matrix, function: KernelFunction, balanced: bool
+) -> "Predictor | LinearPredictor":
+    linear = function.name == "linear" and vectors.shape[1] <= _MOST_PRIMAL_FEATURES
+    if linear or not vectors.shape[0]:
+        return LinearPredictor(expansion, expansion.primal_weights(vectors, balanced))
+    return Predictor.on_vectors(expansion, vectors, function)
 
 
 class LinearPredictor:
     """The same methods as `Predictor`, from the primal weights."""
 
     def __init__(self, expansion: Expansion, weights: Any) -> None:
-        self.expansion, self._weights = expansion, weights
-
-    @cached_property
-    def _by_feature(self) -> Any:
-        transposed = self._weights.T
-        return transposed.tocsr() if sp.issparse(transposed) else np.ascontiguousarray(transposed)
+        self.expansion = expansion
+        if sp.issparse(weights) and math.prod(weights.shape) <= 8 * weights.nnz + _VALUES_IN_CACHE:
+            weights = weights.toarray()
+        self._by_feature = weights.T.tocsr() if sp.issparse(weights) else weights.T.copy()
 
     def decide(self, X: Matrix, n_rows: int, finish: Finish = _as_is) -> Array:
-        rows, (n_decisions, n_features) = to_scipy(X), self._weights.shape
+        rows, (n_features, n_decisions) = to_scipy(X), self._by_feature.shape
 
         def work(start: int, stop: int) -> Array:
             products = (rows if stop - start == n_rows else rows[start:stop]) @ self._by_feature
@@ -217,6 +236,9 @@ class LinearPredictor:
         stored = len(X.data) // n_rows if isinstance(X, Csr) else n_features
         at_once = _VALUES_IN_CACHE // max(n_decisions, stored) + 1
         return _by_blocks(work, n_rows, at_once, stored * (1 + n_decisions / 8), serial=False)
+
+    def estimate(self, X: Matrix, n_rows: int, tolerance: float) -> Array:
+        return self.decide(X, n_rows)
 
     def winners(self, X: Matrix, n_rows: int) -> Array:
         return self.decide(X, n_rows, self.expansion.winners)

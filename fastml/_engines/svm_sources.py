@@ -1,6 +1,7 @@
 """Sources of kernel values for SVMs: dense rows, sparse rows, a table or a function."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from fastml._kernels.svm_gram import (
     gather,
     inverted_products,
     kernel_tiles,
-    lay_out,
+    scale_rows,
     split_rows,
 )
 from fastml._runtime.pool import checkpoint, map_blocks
@@ -36,6 +37,7 @@ _SCRATCH_VALUES = 2**20
 _ROWS_AT_ONCE = 256 * TILE_ROWS
 _FREQUENT = 1 / 8  # from this density on, a column is cheaper in the tile than in the index
 _NO_SLOTS, _NO_NUMBERS = np.empty(0, np.intp), np.empty(0)
+_per_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,11 @@ class Source(ABC):
     cached_from: float = 0  # the length from which a row is worth keeping
     # Laying out columns for a block costs more than whole rows of up to this many blocks.
     whole_rows_up_to = 16
+    is_thread_safe = True
 
     def __init__(self, X: Any, dtype: DTypeLike) -> None:
-        self.X, self.dtype = X, np.dtype(dtype)
+        self.X = X
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.stride = STRIDE_REGISTERS * register_lanes(dtype)
 
     def padded(self, size: int) -> int:
@@ -134,6 +138,14 @@ def copy_values(
     )
 
 
+def _strip(span: int, dtype: np.dtype[Any]) -> Array:
+    """This thread's scratch space for one tile of rows; aligning a new one costs 5 µs."""
+    strips = vars(_per_thread)
+    if (key := f"{dtype.char}{span}") not in strips:
+        strips[key] = aligned_zeros((TILE_ROWS, span), dtype)
+    return strips[key]
+
+
 class DenseSource(Source):
     """The register tile, on rows from which `origin` is taken in float64 before any rounding."""
 
@@ -147,50 +159,75 @@ class DenseSource(Source):
         self.cost = (row_bytes + 12 * self.dtype.itemsize) / 180
         narrow = len(origin) <= _NARROW or self.is_linear
         self.cached_from = math.inf if narrow else _CHEAP_ROW / self.cost
+        self._width = panel_width(dtype)
         self._span = self.padded(min(256, _PANEL_BYTES_IN_CACHE // row_bytes + 1))
-        self._no_table = np.empty((0, 0), dtype)
+        self._no_table, self._no_weights = np.empty((0, 0), dtype), np.empty(0, dtype)
 
-    def _lay_out(self, X: Any, rows: Array, width: int, out: Array, bias: Array) -> None:
-        scale, factor = self.form.scale, self.form.norm_factor
-        map_blocks(
-            lambda a, b: lay_out(X, rows, self.origin, scale, width, out, bias, factor, a, b),
-            len(rows),
-            row_cost=X.shape[1],
-            step=width,
-        )
+    def _scale(self, X: Any, rows: Array, out: Array, bias: Array) -> None:
+        scale_rows(X, rows, self.origin, self.form.scale, self.form.norm_factor, out, bias)
 
     def _prepared(self, X: Any, rows: Array, as_columns: bool) -> tuple[Array, Array]:
-        depth, width = len(self.origin), panel_width(self.dtype) if as_columns else 1
-        room = self.padded(len(rows)) if as_columns else tile_rows(len(rows))
-        out = (aligned_zeros if as_columns else np.zeros)((room, depth), self.dtype)
-        bias = np.full(room, self.form.shift, self.dtype)
-        self._lay_out(X, rows, width, out, bias)
+        """Rows and their biases. Both layouts hold the same bits, for a symmetric matrix."""
+        room, depth = (
+            self.padded(len(rows)) if as_columns else tile_rows(len(rows)),
+            len(self.origin),
+        )
+        # Alignment pays only on panels that are read many times.
+        out = (aligned_zeros if as_columns and room > 1024 else np.zeros)((room, depth), self.dtype)
+        bias = np.zeros(room, self.dtype)
+        if self.form.shift:
+            bias += self.form.shift
+        at_once = self.padded(_PANEL_BYTES_IN_CACHE // (2 * depth + 2) + 1)
+
+        def run(start: int, stop: int) -> None:
+            for first in range(start, stop, at_once):
+                part = slice(first, min(first + at_once, stop))
+                if as_columns:
+                    panels = -(-(part.stop - first) // self._width)
+                    scaled = np.zeros((panels * self._width, depth), self.dtype)
+                    self._scale(X, rows[part], scaled, bias[part])
+                    target = out[first : first + len(scaled)].reshape(panels, depth, self._width)
+                    target[:] = scaled.reshape(panels, self._width, depth).transpose(0, 2, 1)
+                else:
+                    self._scale(X, rows[part], out[part], bias[part])
+
+        map_blocks(run, len(rows), 4 + depth * (1 if as_columns else 0.4), self.stride)
         return out, bias
 
     def columns(self, rows: Array) -> Columns:
         return Columns(len(rows), self._prepared(self.X, rows, as_columns=True))
 
     def _tiles(self, prepared: tuple[Array, Array], columns: Columns, *destination: Any) -> None:
-        operands = *prepared, *columns.layout[:2], self.form.code, self.form.degree
+        operands: Any = (*prepared, *columns.layout[:2], self.form.code, self.form.degree)
 
         def run(start: int, stop: int) -> None:
-            strip = aligned_zeros((TILE_ROWS + 1, self._span), self.dtype)
+            strip = _strip(self._span, self.dtype)
             kernel_tiles(*operands, strip, *destination, start, stop)  # type: ignore[call-arg]
 
         map_blocks(run, columns.size, self.cost * len(prepared[0]), self.stride)
 
     def fill(self, X: Any, rows: Array, columns: Columns, out: Array, slots: Array) -> None:
         prepared, seeded = self._prepared(X, rows, as_columns=False), isinstance(X, Csr)
-        self._tiles(prepared, columns, out, slots, seeded, _NO_NUMBERS, _NO_NUMBERS)
+        self._tiles(prepared, columns, out, slots, seeded, self._no_weights, _NO_NUMBERS)
 
     def add(self, rows: Array, weights: Array, columns: Columns, sums: Array) -> None:
+        padded_sums = np.zeros(self.padded(columns.size))
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
-            (A, bias), factors = self._prepared(self.X, rows[part], False), weights[part]
+            (A, bias), given = self._prepared(self.X, rows[part], False), weights[part]
             if self.is_linear:  # the weighted rows are one row
-                A[0], factors = factors @ A[: len(factors)], np.ones(1)
+                A[0], given = given @ A[: len(given)], np.ones(1)
                 A = A[:TILE_ROWS]
-            self._tiles((A, bias), columns, self._no_table, _NO_SLOTS, False, factors, sums)
+            factors = np.zeros(len(A), self.dtype)
+            factors[: len(given)] = given
+            self._tiles((A, bias), columns, self._no_table, _NO_SLOTS, False, factors, padded_sums)
+        sums += padded_sums[: columns.size]
+
+    def expand(self, rows: Array, weights: Array, X: Array, new_rows: Array) -> Array:
+        """``weights @ K(rows, X[new_rows])`` for dense new data, with no value stored."""
+        sums = np.zeros(len(new_rows))
+        self.add(rows, weights, Columns(len(sums), self._prepared(X, new_rows, True)), sums)
+        return sums
 
 
 def frequent_columns(X: Csr) -> Array:
@@ -219,13 +256,11 @@ class SparseSource(DenseSource):
         self.cost += self._matches
         self.cached_from = 0
 
-    def _lay_out(self, X: Any, rows: Array, width: int, out: Array, bias: Array) -> None:
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            part = rows[first : first + _ROWS_AT_ONCE]
-            dense, squares = np.zeros((len(part), len(self.origin))), np.empty(len(part))
-            split_rows(X.data, X.indices, X.indptr, part, self._place, dense, squares)
-            bias[first : first + len(part)] += self.form.norm_factor * self.form.scale**2 * squares
-            super()._lay_out(frozen(dense), np.arange(len(part)), width, out[first:], bias[first:])
+    def _scale(self, X: Any, rows: Array, out: Array, bias: Array) -> None:
+        dense, squares = np.zeros((len(rows), len(self.origin))), np.empty(len(rows))
+        split_rows(X.data, X.indices, X.indptr, rows, self._place, dense, squares)
+        bias += self.form.norm_factor * self.form.scale**2 * squares
+        super()._scale(frozen(dense), np.arange(len(rows)), out, bias)
 
     def columns(self, rows: Array) -> Columns:
         index = self._rare[rows].tocsc()
@@ -269,7 +304,7 @@ class TableSource(Source):
 class FunctionSource(Source):
     """``evaluate(take(X, rows), take(X, columns))``, called from one thread at a time."""
 
-    cost = 10.0
+    cost, is_thread_safe = 10.0, False
 
     def __init__(
         self, X: Any, evaluate: Callable[[Any, Any], Array], take: Callable[[Any, Array], Any]

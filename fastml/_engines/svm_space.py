@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +20,8 @@ from fastml._engines.svm_sources import (
     frequent_columns,
 )
 from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._kernels.svm_gram import POLYNOMIAL
+from fastml._runtime.blas import serial_blas
 from fastml._runtime.pool import checkpoint, map_blocks
 
 # An RBF exponent comes from |x|² + |y|² − 2x·y, and so errs by about these times the rounding unit.
@@ -30,11 +32,11 @@ _VALUES_AT_ONCE = _FEW_COLUMNS = 2**16
 
 @dataclass
 class Space:
-    """An exact source, a faster float32 one where that is safe, and the rows' squared norms."""
+    """An exact source, a faster float32 one where that is safe, and how far its values may err."""
 
     exact: Source
     fast: Source | None = None
-    squares: Array | None = None
+    rounding: Array | None = None  # for each row
 
 
 class Points:
@@ -49,7 +51,7 @@ class Points:
         self.frequent = np.empty(0, np.intp)
         if isinstance(self.X, Csr):
             self._chosen: Any = self.X if len(rows) == X.shape[0] else take_rows(self.X, rows)
-            self.frequent = frequent_columns(self._chosen)
+            self.frequent = frequent_columns(cast(Csr, self._chosen))
 
     def adopt_rows(self, X: Matrix, rows: Array) -> tuple[Matrix, Array]:
         """Rows of new data as the sources read them: a matrix, and their positions in it."""
@@ -80,12 +82,20 @@ class Points:
             with np.errstate(over="ignore", invalid="ignore"):
                 return [summarise(block.astype(np.float64, copy=False)) for block in blocks]
 
-        return [part for parts in map_blocks(run, len(self.rows), 2 * X.shape[1]) for part in parts]
+        with serial_blas:
+            blocks = map_blocks(run, len(self.rows), 2 * X.shape[1])
+        return [part for parts in blocks for part in parts]
 
     @cached_property
     def centre(self) -> Array:
         """The mean; of CSR rows, in the frequent columns only."""
-        sums = self._dense_parts(lambda block: (block[0], len(block), (block - block[0]).sum(0)))
+
+        def sum_from_first(block: Array) -> tuple[Array, int, Array]:
+            first = block[0].copy()
+            block -= first
+            return first, len(block), np.ones(len(block)) @ block
+
+        sums = self._dense_parts(sum_from_first)
         pivot = sums[0][0]
         shift = sum(count * (first - pivot) + rest for first, count, rest in sums)
         return pivot + shift / len(self.rows)
@@ -93,8 +103,7 @@ class Points:
     def products_with_centre(self, weights: Any) -> Array:
         """``weights @ centre``, for dense or sparse weights on the original features."""
         if isinstance(self.X, Csr):
-            known = self._vocabulary
-            weights = weights[:, self.frequent if known is None else known[self.frequent]]
+            weights = to_scipy(self._renumbered(from_scipy(weights)))[:, self.frequent]
         return weights @ self.centre
 
     def _squares(self, origin: Array) -> Array:
@@ -158,7 +167,16 @@ class Points:
         source: Any = partial(DenseSource, self.X, function, origin)
         if isinstance(self.X, Csr):
             source = partial(SparseSource, self.X, function, origin, frequent=self.frequent)
-        return Space(source(np.float64), source(np.float32) if safe else None, squares)
+        if not safe:
+            return Space(source(np.float64))
+        # The dot product errs with the norms and the root of its length; what follows, a little.
+        spread = 2 + math.sqrt(len(origin)) / 4
+        if form.code == POLYNOMIAL:
+            sizes = (np.sqrt(squares * largest) + 2 * abs(form.shift)) ** form.degree
+            roundings = (8 + form.degree * spread) * sizes
+        else:
+            roundings = 8 + spread * (squares + 2 * abs(form.shift))
+        return Space(source(np.float64), source(np.float32), roundings * np.finfo(np.float32).eps)
 
 
 def _take(X: Matrix, rows: Array) -> Any:

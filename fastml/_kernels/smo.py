@@ -7,7 +7,7 @@ above any rising one; the largest such excess is the KKT gap.
 
 import numpy as np
 
-from fastml._kernels.rows import Array
+from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     fma,
@@ -46,6 +46,7 @@ def choose_working_set(
 
     Marks as `active` the rows that belong to a violating pair or are free. Returns the lowest
     rising slope, the highest falling slope, and the numbers of active rows and of members.
+    If `members` has room for every row, it is left alone.
     """
     n, size = len(beta), len(members)
     lowest, highest = np.inf, -np.inf
@@ -64,8 +65,6 @@ def choose_working_set(
         poke(active, t, needed)
         n_active += needed
     if n <= size:
-        for t in range(n):
-            poke(members, t, t)
         return lowest, highest, n_active, n
 
     end = size  # the newest members come last, and are the first to be kept
@@ -88,7 +87,7 @@ def choose_working_set(
         for t in range(n):
             key = peek(keys, side * n + t)
             if key < peek(heap, 0):
-                node = np.intp(0)
+                node = to_index(0)
                 while 2 * node + 1 < room:
                     child = 2 * node + 1
                     child += peek(heap, min(child + 1, room - 1)) > peek(heap, child)
@@ -133,7 +132,7 @@ def solve_block(
         poke(scratch, diagonal + t, peek(K, at * stride + at))
         poke(change, at, peek(beta, row))
 
-    i = j = steps = np.intp(0)
+    i = j = steps = to_index(0)
     step = gained = 0.0
     while steps < max_steps:
         best, index, ids = splat(zero, np.inf), zero, iota(zero)
@@ -145,7 +144,7 @@ def solve_block(
             index, best = where(slope < best, ids, index), minimum(slope, best)
             ids += width
         lowest = smallest(best)
-        i = np.intp(smallest(where(best == lowest, index, count - 1)))
+        i = to_index(smallest(where(best == lowest, index, count - 1)))
 
         own = peek(scratch, diagonal + i)
         flattest = rounding * abs(own) + rounding**4  # also stands in for negative curvature
@@ -161,7 +160,7 @@ def solve_block(
         most = largest(best)
         if not (largest(widest) >= tolerance and most > 0):
             break
-        j = np.intp(smallest(where(best == most, index, count - 1)))
+        j = to_index(smallest(where(best == most, index, count - 1)))
 
         a, b = peek(members, i), peek(members, j)
         excess = np.float64(peek(scratch, j) + peek(scratch, falling + j)) - lowest

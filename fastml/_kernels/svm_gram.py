@@ -11,8 +11,10 @@ from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     absolute,
+    convert,
     fma,
     lanes,
+    load,
     load_as,
     peek,
     poke,
@@ -22,49 +24,49 @@ from fastml._runtime.simd import (
     zeros,
 )
 from fastml._runtime.simd_exp2 import exp2_decay
-from fastml._runtime.vector import Vector
 
 POWER_OF_TWO, POLYNOMIAL, TANH = range(3)
 STRIDE_REGISTERS = 4  # enough independent work to hide the latency of a power of two
-_ROWS_PER_SHORT_SUM = 2 * TILE_ROWS
 
 
-@kernel
-def lay_out(
-    X: Array, rows: Array, origin: Array, scale: float, width: int, out: Array, bias: Array,
-    norm_factor: float, start: int, stop: int,
-) -> None:  # fmt: skip
-    """``(X[rows] - origin) * scale`` into panels of `width` rows; width 1 is row-major.
+@kernel(math="reordered")
+def scale_rows(
+    X: Array, rows: Array, origin: Array, scale: float, norm_factor: float, out: Array, bias: Array
+) -> None:
+    """``out = (X[rows] - origin) * scale``; each bias grows by `norm_factor` squared norms.
 
-    Both layouts hold the same bits, so kernel values are symmetric. Each row's bias grows by
-    `norm_factor` times its squared norm, summed in float64.
+    The norms are those of the rounded values, summed in float64.
     """
     depth = X.shape[1]
-    for r in range(start, stop):
-        source, target = peek(rows, r) * depth, (r - r % width) * depth + r % width
-        square = 0.0
+    for r in range(len(rows)):
+        source, square = peek(rows, r) * depth, 0.0
         for f in range(depth):
-            poke(out, target + f * width, (peek(X, source + f) - peek(origin, f)) * scale)
-            value = np.float64(peek(out, target + f * width))
+            poke(out, r * depth + f, (peek(X, source + f) - peek(origin, f)) * scale)
+            value = np.float64(peek(out, r * depth + f))
             square += value * value
         poke(bias, r, peek(bias, r) + norm_factor * square)
 
 
 @inline
-def _activate(x: Vector, form: int, degree: int) -> Vector:
+def _activate(strip: Array, length: int, form: int, degree: int) -> None:
+    wide = zeros(strip, STRIDE_REGISTERS)
     if form == POWER_OF_TWO:
-        return exp2_decay(x)
-    if form == TANH:  # of x / (2 log2(e))
-        decay = exp2_decay(0 - absolute(x))
-        size = (1 - decay) / (1 + decay)
-        return where(x < 0, 0 - size, size)
-    power = splat(x, 1)
-    while degree:
-        if degree & 1:
-            power *= x
-        x *= x
-        degree >>= 1
-    return power
+        for at in range(0, length, lanes(wide)):
+            store(strip, at, exp2_decay(load_as(wide, strip, at)))
+    elif form == TANH:  # of x / (2 log2(e))
+        for at in range(0, length, lanes(strip)):
+            value = load(strip, at)
+            decay = exp2_decay(0 - absolute(value))
+            store(strip, at, where(value < 0, decay - 1, 1 - decay) / (1 + decay))
+    elif degree != 1:
+        for at in range(0, length, lanes(wide)):
+            power, x, left = splat(wide, 1), load_as(wide, strip, at), degree
+            while left:
+                if left & 1:
+                    power *= x
+                x *= x
+                left >>= 1
+            store(strip, at, power)
 
 
 @kernel
@@ -73,50 +75,45 @@ def kernel_tiles(
     strip: Array, out: Array, slots: Array, seeded: bool, weights: Array, sums: Array, start: int,
     stop: int,
 ) -> None:  # fmt: skip
-    """Kernel values of the rows of A with the columns from start to stop.
+    """Kernel values of the rows of A with the columns from start to stop, a `strip` at a time.
 
-    With no `weights`, row r goes to ``out[slots[r]]``, padded to a whole stride; if `seeded`,
-    that place holds a further part of the dot products. With `weights` no value is stored:
-    ``sums += weights @ values``. `strip` holds one tile of rows and their running sum, which
-    moves to float64 every few rows.
+    With `slots`, row r goes to ``out[slots[r]]``, padded to a whole stride; if `seeded`, that
+    place holds a further part of the dot products. With `weights`, padded like A, no value is
+    stored: ``sums += weights @ values``, where only the six terms of a tile are not float64.
     """
     none, wide = zeros(panels, PANEL_REGISTERS), zeros(panels, STRIDE_REGISTERS)
-    span, summing = strip.shape[1], len(weights) > 0
-    count, running = len(weights) + len(slots), TILE_ROWS * span
-    for left in range(start, stop, span):
-        size = min(span, stop - left)
+    count = len(weights) + len(slots)
+    for left in range(start, stop, strip.shape[1]):
+        size = min(strip.shape[1], stop - left)
+        pitch = (size + lanes(wide) - 1) // lanes(wide) * lanes(wide)
         for first in range(0, count, TILE_ROWS):
-            for j in range(0, size, lanes(none)):
+            for j in range(0, pitch, lanes(none)):
                 panel = (left + j) // lanes(none)
                 dots = dot_tile(A, first, panels, panel, (none, none, none, none, none, none))
-                store(strip, j, dots[0])
-                store(strip, j + span, dots[1])
-                store(strip, j + 2 * span, dots[2])
-                store(strip, j + 3 * span, dots[3])
-                store(strip, j + 4 * span, dots[4])
-                store(strip, j + 5 * span, dots[5])
-            last = min(first + TILE_ROWS, count)
-            for r in range(first, last):
-                bias, dot = peek(row_bias, r), (r - first) * span
-                if summing:
-                    weight = splat(wide, peek(weights, r))
-                    for j in range(0, size, lanes(wide)):
-                        x = load_as(wide, column_bias, left + j) + bias
-                        value = _activate(x + load_as(wide, strip, dot + j), form, degree)
-                        so_far = load_as(wide, strip, running + j)
-                        store(strip, running + j, fma(weight, value, so_far))
-                else:
-                    place = peek(slots, r) * out.shape[1] + left
-                    for j in range(0, size, lanes(wide)):
-                        x = load_as(wide, column_bias, left + j) + bias
-                        if seeded:
-                            x += load_as(wide, out, place + j)
-                        value = _activate(x + load_as(wide, strip, dot + j), form, degree)
-                        store(out, place + j, value)
-            if summing and (last == count or last % _ROWS_PER_SHORT_SUM == 0):
-                for j in range(size):
-                    poke(sums, left + j, peek(sums, left + j) + peek(strip, running + j))
-                    poke(strip, running + j, 0)
+                bias = load_as(none, column_bias, left + j)
+                store(strip, j, dots[0] + (bias + peek(row_bias, first)))
+                store(strip, j + pitch, dots[1] + (bias + peek(row_bias, first + 1)))
+                store(strip, j + 2 * pitch, dots[2] + (bias + peek(row_bias, first + 2)))
+                store(strip, j + 3 * pitch, dots[3] + (bias + peek(row_bias, first + 3)))
+                store(strip, j + 4 * pitch, dots[4] + (bias + peek(row_bias, first + 4)))
+                store(strip, j + 5 * pitch, dots[5] + (bias + peek(row_bias, first + 5)))
+            live = min(TILE_ROWS, count - first)
+            for r in range(live if seeded else 0):
+                place = peek(slots, first + r) * out.shape[1] + left
+                for j in range(0, pitch, lanes(wide)):
+                    whole = load_as(wide, strip, r * pitch + j) + load_as(wide, out, place + j)
+                    store(strip, r * pitch + j, whole)
+            _activate(strip, live * pitch, form, degree)
+            for r in range(live if len(slots) else 0):
+                place = peek(slots, first + r) * out.shape[1] + left
+                for j in range(0, pitch, lanes(wide)):
+                    store(out, place + j, load_as(wide, strip, r * pitch + j))
+            for j in range(0, pitch if len(weights) else 0, lanes(wide)):
+                part = wide
+                for r in range(TILE_ROWS):
+                    part = fma(peek(weights, first + r), load_as(wide, strip, r * pitch + j), part)
+                so_far = load_as(convert(wide, sums), sums, left + j)
+                store(sums, left + j, so_far + convert(part, sums))
 
 
 @kernel
@@ -164,17 +161,15 @@ def gather(
             poke(out, target + peek(places, c), peek(table, source + peek(columns, c)))
 
 
-@kernel
+@kernel(math="exact")
 def add_stored_rows(
     table: Array, slots: Array, weights: Array, sums: Array, start: int, stop: int
 ) -> None:
     """``sums += weights @ table[slots]`` in float64, for the columns from start to stop."""
-    length, paired = table.shape[1], len(slots) & ~1
-    for r in range(0, paired, 2):
-        a, b, u, v = slots[r] * length, slots[r + 1] * length, weights[r], weights[r + 1]
+    length, count = table.shape[1], len(slots)
+    for r in range(0, count, 2):  # two rows at a time, which halves the traffic on `sums`
+        partner = r + (r + 1 < count)
+        a, b = peek(slots, r) * length, peek(slots, partner) * length
+        u, v = peek(weights, r), peek(weights, partner) * (partner - r)
         for j in range(start, stop):
             poke(sums, j, peek(sums, j) + u * peek(table, a + j) + v * peek(table, b + j))
-    for r in range(paired, len(slots)):
-        a, u = slots[r] * length, weights[r]
-        for j in range(start, stop):
-            poke(sums, j, peek(sums, j) + u * peek(table, a + j))

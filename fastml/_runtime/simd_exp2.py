@@ -5,24 +5,21 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import exprel
 
 from fastml._runtime.simd_math import _Floats
 from fastml._runtime.vector import constant
 
-_DEGREE = {32: 5, 64: 11}
+_DEGREE = {32: 5, 64: 10}
 # Far enough above the subnormal numbers that products with the result stay clear of them too.
 _FLOOR = {32: -80.0, 64: -800.0}
 
 
 def _series(degree: int) -> list[float]:
     """A near-minimax polynomial for 2**x on [-1/2, 1/2], which is exactly 1 at 0."""
-    slope = Chebyshev.interpolate(lambda x: np.log(2) * _exprel(x), degree - 1, [-0.5, 0.5])
-    return [1.0, *slope.convert(kind=Polynomial).coef.tolist()]
-
-
-def _exprel(x: Any) -> Any:
-    t = np.where(x == 0, 1e-300, x * np.log(2))
-    return np.expm1(t) / t
+    ln2 = np.log(2)
+    slope = Chebyshev.interpolate(lambda x: ln2 * exprel(ln2 * x), degree - 1, [-0.5, 0.5])
+    return [1.0, *np.asarray(slope.convert(kind=Polynomial).coef, float).tolist()]
 
 
 @intrinsic

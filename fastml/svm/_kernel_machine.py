@@ -16,8 +16,9 @@ from fastml._api.inputs import check_matrix, check_X, require_finite
 from fastml._engines.matrix import to_scipy
 from fastml._engines.smo import Settings, Status
 from fastml._engines.svm import Machine
+from fastml._engines.svm_expansion import Expansion
 from fastml._engines.svm_gram import Gram
-from fastml._engines.svm_predict import Expansion, LinearPredictor, Predictor, primal_weights
+from fastml._engines.svm_predict import LinearPredictor, Predictor, predictor_for
 from fastml._engines.svm_sources import FunctionSource, KernelFunction, TableSource
 from fastml._engines.svm_space import Points, Space
 from fastml._kernels.rows import Array, Csr
@@ -227,9 +228,7 @@ class KernelMachine(Estimator):
             return Predictor(self._expansion(len(support)), Space(TableSource(None)), support)
         vectors = self._vectors()
         expansion = self._expansion(vectors.shape[0])
-        if self._kernel.name == "linear" or not vectors.shape[0]:
-            return LinearPredictor(expansion, primal_weights(expansion, vectors, self._balanced))
-        return Predictor.on_vectors(expansion, vectors, self._kernel)
+        return predictor_for(expansion, vectors, self._kernel, self._balanced)
 
     def _query(self, X: Any) -> tuple[Predictor | LinearPredictor, Any, int]:
         """The predictor, and checked rows with their number."""
@@ -242,10 +241,6 @@ class KernelMachine(Estimator):
         )  # fmt: skip
         return self._derived("predictor", sources, self._build_predictor), X, n_rows
 
-    def _decisions(self, X: Any) -> Array:
-        predictor, X, n_rows = self._query(X)
-        return predictor.decide(X, n_rows)
-
     @property
     def coef_(self) -> Any:
         """The read-only weights of a linear kernel's features, one row for each machine."""
@@ -253,6 +248,6 @@ class KernelMachine(Estimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         self._require_fitted()
         vectors = self._vectors()
-        weights = primal_weights(self._expansion(vectors.shape[0]), vectors, self._balanced)
+        weights = self._expansion(vectors.shape[0]).primal_weights(vectors, self._balanced)
         (weights.data if sp.issparse(weights) else weights).flags.writeable = False
         return weights

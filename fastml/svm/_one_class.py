@@ -102,7 +102,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def decision_function(self, X: Any) -> Array:
         """Positive inside the boundary, and negative outside."""
-        return self._decisions(X)[:, 0]
+        predictor, X, n_rows = self._query(X)
+        return predictor.decide(X, n_rows)[:, 0]
 
     def score_samples(self, X: Any) -> Array:
         """The kernel expansion without its intercept; lower is more unusual."""

@@ -196,8 +196,8 @@ class SVC(ClassifierMixin, KernelMachine):
     def decision_function(self, X: Any) -> Array:
         """Signed distances from the boundaries, in units of the margin.
 
-        Two classes give shape (n_samples,), positive for the second. More give one column for
-        each pair, positive for its first class, or with "ovr" each class's votes plus a tie-breaker.
+        Two classes give shape (n_samples,), positive for the second. More give a column for each
+        pair, positive for its first class; or with "ovr", each class's votes and a tie-breaker.
         """
         predictor, X, n_rows = self._query(X)
         if len(self.classes_) == 2:

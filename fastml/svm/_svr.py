@@ -104,5 +104,6 @@ class SVR(RegressorMixin, KernelMachine):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The fitted function at each row."""
-        return self._decisions(X)[:, 0]
+        """The fitted function at each row; for large batches, to within half of `tol`."""
+        predictor, X, n_rows = self._query(X)
+        return predictor.estimate(X, n_rows, self.tol / 2)[:, 0]
