@@ -1,6 +1,7 @@
 """Ensembles of trees."""
 
 from fastml.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from fastml.ensemble._boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from fastml.ensemble._forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -13,6 +14,8 @@ __all__ = [
     "AdaBoostRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]
