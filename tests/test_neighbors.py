@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
 
-from fastml._engines import kd_tree
+from fastml._engines import kd_tree, quantised
 from fastml._engines.distances import Metric
 from fastml._engines.matrix import from_scipy, frozen
 from fastml._engines.neighbors import Index
@@ -128,9 +128,18 @@ def test_leading_components_lose_no_neighbour(small_blocks):
     X[5::1100] += rng.normal(0, 50, (3, 70))
     index = Index(frozen(X[:2100]), Metric(2.0))
     index._layouts[True] = book = CodeBook(index.X, project=True)
-    assert book.axes.shape[1] <= 16
+    assert book.codes.head <= 8
     assert_true_neighbours(index.nearest(frozen(X[2100:]), 4), cdist(X[2100:], X[:2100]))
-    assert CodeBook(frozen(rng.normal(size=(2100, 70))), project=True).axes is None
+    assert CodeBook(frozen(rng.normal(size=(2100, 300))), project=True).codes.head > 80
+
+
+def test_a_head_of_components_loses_no_neighbour(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, axes = rng.normal(size=(2200, 9)) / np.arange(1, 10), np.linalg.qr(rng.random((9, 9)))[0]
+    monkeypatch.setattr(quantised, "_leading_axes", lambda *_: (axes.astype(np.float32), 4))
+    index = Index(frozen(X[:2101]), Metric(2.0))
+    index._layouts[True] = CodeBook(index.X, project=True)
+    assert_true_neighbours(index.nearest(frozen(X[2101:]), 4), cdist(X[2101:], X[:2101]))
 
 
 def test_a_tree_joined_from_subtrees_with_sorted_queries(monkeypatch, small_blocks):

@@ -88,7 +88,7 @@ class Distances:
         self.Y = Y = self.conform(Y)
         n, p = Y.shape[0], metric.p
         self.order = 2.0 if p is None or p == COSINE else p
-        rounding = (Y.shape[1] + 1000) * float(np.finfo(self.dtype).eps) / min(self.order, 1)
+        rounding = (Y.shape[1] + 1000) * float(np.finfo(self.dtype.name).eps) / min(self.order, 1)
         self.relative_error = max(rounding, 1e-6)  # sparse sums may cancel to that
         self.zero_rows = _zero_rows(Y) if p == COSINE else None
         self.row_cost = n * (1 + row_length(Y) / (16 if self.order in (1, 2, np.inf) else 0.2))

@@ -1,6 +1,7 @@
 """Brute-force Euclidean search through 16-bit codes, of leading components where those pay."""
 
 import math
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from fastml._runtime.simd import aligned_zeros
 _CACHED_VALUES = 2**17
 _SAMPLE_ROWS, _PROBES = 2048, 64
 _MOST_COMPONENTS = 192
+_PAIRS_IN_A_TILE = 64
+_TAIL_OVERHEAD = 40  # a mispredicted branch and a second test, in features of the codes
 _COUNTS = (4, 8, 12, 16, 20, 24, 32, 48, 64, 80, 96, 128, 160, _MOST_COMPONENTS)
 
 
@@ -50,8 +53,8 @@ def _squared_distances(A: Array, B: Array) -> Array:
     return squares
 
 
-def _leading_axes(sample: Array, n_rows: int) -> Array | None:
-    """As many orthonormal axes as make a search cheapest, or None if all features do.
+def _leading_axes(sample: Array, n_rows: int) -> tuple[Array | None, int]:
+    """The orthonormal axes that make a search cheapest, or None; and how many form the head.
 
     Any orthonormal axes give true neighbours; poor ones only let more rows through the filter.
     """
@@ -64,15 +67,22 @@ def _leading_axes(sample: Array, n_rows: int) -> Array | None:
     turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))[1][:, ::-1]
     axes, projected = (axes @ turn).astype(np.float32), projected @ turn.astype(np.float32)
     nearest = _squared_distances(probes, rest).min(1, keepdims=True)
-    costs, probes = {depth: float(depth)}, probes @ axes
-    # What each row that passes for a probe will cost a whole search, in features of the codes.
-    recheck = (2500 + 25 * depth) / (7 * math.sqrt(n_rows))
-    for count in _COUNTS:
-        if count < 0.9 * depth:
-            passing = _squared_distances(probes[:, :count], projected[:, :count]) <= nearest
-            costs[count] = count + recheck * (np.count_nonzero(passing) / len(probes) - 1)
-    best = min(costs, key=costs.__getitem__)
-    return None if best == depth else frozen(axes[:, :best])
+    probes, width = probes @ axes, axes.shape[1]
+    # By number of axes: for each probe, the share of all rows that will pass in a whole search.
+    shares = {
+        count: (_squared_distances(probes[:, :count], projected[:, :count]) <= nearest).sum(1)
+        / (7 * math.sqrt(n_rows))
+        for count in {*(count for count in _COUNTS if count < width), width}
+    }
+    recheck = 2500 + 25 * depth  # costs are for one pair, in features of the codes
+    costs = {(depth, 0): depth + recheck / (7 * math.sqrt(n_rows))}
+    for head, count in combinations_with_replacement(sorted(shares), 2):
+        tails = -np.expm1(-_PAIRS_IN_A_TILE * shares[head]).mean()
+        costs[head, count] = (
+            head + tails * (count - head + _TAIL_OVERHEAD) + recheck * shares[count].mean()
+        )
+    head, count = min(costs, key=costs.__getitem__)
+    return frozen(axes[:, :count]) if count else None, head
 
 
 class CodeBook:
@@ -81,23 +91,25 @@ class CodeBook:
     def __init__(self, X: Array, project: bool) -> None:
         self.X, (self.origin, self.scale) = X, _frame(X)
         self.axes: Array | None = None
+        head = X.shape[1]
         if project:
             with serial_blas:
-                self.axes = _leading_axes(self._in_ball(_sample(X, _SAMPLE_ROWS)), len(X))
+                self.axes, head = _leading_axes(self._in_ball(_sample(X, _SAMPLE_ROWS)), len(X))
         depth = X.shape[1] if self.axes is None else self.axes.shape[1]
         # Each coordinate of each row is off by the rounding, and by that of a float32 product.
         terms = 1 if self.axes is None else X.shape[1]
         self.slack = math.sqrt(depth) * (1 + (terms + 8) * 2.0**-23 * BALL_RADIUS)
         self.pairs, width = (depth + 1) // 2, panel_width(np.int32)
         panels = aligned_zeros((-(-len(X) // width), self.pairs, width), np.int32)
-        self.codes = Codes(panels, np.full(len(panels) * width, BEYOND_THE_BALL, np.int32))
+        norms = np.full(len(panels) * width, BEYOND_THE_BALL, np.int32)
+        self.codes = Codes(panels, (head + 1) // 2, norms, np.zeros_like(norms))
         map_blocks(
             lambda start, stop: self._encode(X[start:stop], 1, start, self.codes),
             len(X),
             row_cost=10 + X.shape[1] * (1 if self.axes is None else 1 + depth / 40),
             step=width,
         )
-        self.query_cost = 2000 + len(X) * (0.1 + depth / 80)
+        self.query_cost = 2000 + len(X) * (0.1 + (head + depth) / 160)
 
     def _in_ball(self, rows: Array) -> Array:
         out = np.empty(rows.shape, np.float32)
@@ -115,9 +127,9 @@ class CodeBook:
 
     def search(self, queries: Array, p: float, found: Found) -> None:
         tiles = np.zeros((-(-len(queries) // CODE_ROWS), self.pairs, CODE_ROWS), np.int32)
-        asked = Codes(tiles, np.empty(len(queries), np.int32))
+        norms, tail_norms, biases = np.zeros((3, len(tiles) * CODE_ROWS), np.int32)
+        asked = Codes(tiles, self.codes.head, norms, tail_norms)
         self._encode(queries, -2, 0, asked)
-        biases = np.zeros(len(tiles) * CODE_ROWS, np.int32)
         scan_codes(queries, asked, self.X, self.codes, self.scale, self.slack, p, biases, found)
 
 

@@ -12,11 +12,10 @@ import numpy as np
 from fastml._kernels.distances import CHUNK_BYTES, row_distance
 from fastml._kernels.neighbors import Found, offer, reach
 from fastml._kernels.pairwise import PANEL_REGISTERS
-from fastml._kernels.rows import Array
+from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import lanes, load_as, lowest_bit, mask_bits, peek, poke, zeros
 from fastml._runtime.simd_pairs import pair_products
-from fastml._runtime.vector import Vector
 
 CODE_ROWS = 4
 BALL_RADIUS = 16_000.0  # twice a coordinate fits in 16 bits, and a squared distance in 31
@@ -27,7 +26,9 @@ MOST_FEATURES = 2**22  # with more, rounding could break that bound
 
 class Codes(NamedTuple):
     panels: Array  # int32 (panels, pairs of features, rows), two int16 in each
-    norms: Array  # int32 squared lengths, flat
+    head: int  # the leading pairs, which alone rule out most tiles
+    norms: Array  # int32 squared lengths of the heads, flat
+    tail_norms: Array
 
 
 @inline
@@ -56,26 +57,33 @@ def round_rows(rows: Array, factor: int, first: int, codes: Codes) -> None:
     depth, (_, pairs, width) = rows.shape[1], codes.panels.shape
     for i in range(len(rows)):
         panel = (first + i) // width
-        base, squares = panel * (pairs - 1) * width + first + i, 0
+        base, squares, tail = panel * (pairs - 1) * width + first + i, 0, 0
         for pair in range(pairs):
             at = i * depth + 2 * pair
             low = np.int64(np.rint(peek(rows, at)))
             high = np.int64(np.rint(peek(rows, at + 1))) if 2 * pair + 1 < depth else np.int64(0)
             poke(codes.panels, base + pair * width, factor * high << 16 | factor * low & 0xFFFF)
             squares += int(low * low + high * high)
-        poke(codes.norms, first + i, squares)
+            tail += int(low * low + high * high) * (pair >= codes.head)
+        poke(codes.norms, first + i, squares - tail)
+        poke(codes.tail_norms, first + i, tail)
 
 
 @inline
-def _pair_tile(
-    A: Array, first: int, panels: Array, panel: int, norms: Vector, biases: Array
-) -> Any:
-    """`dot_tile` for codes. It has fewer rows, since each product needs a register of its own."""
-    depth, width = panels.shape[1], lanes(norms)
-    a0, a1 = norms + peek(biases, first), norms + peek(biases, first + 1)
-    a2, a3 = norms + peek(biases, first + 2), norms + peek(biases, first + 3)
-    for f in range(depth):
-        b, at = load_as(norms, panels, (panel * depth + f) * width), first * depth + f * CODE_ROWS
+def _add_pairs(
+    tile: Any, A: Array, first: int, biases: Array, panels: Array, panel: int, norms: Array,
+    start: int, stop: int,
+) -> Any:  # fmt: skip
+    """Add each row's bias, each column's norm, and their products over some pairs of features.
+
+    The tile has fewer rows than `dot_tile`, since each product needs a register of its own.
+    """
+    depth, width = panels.shape[1], lanes(tile[0])
+    own = load_as(tile[0], norms, panel * width)
+    a0, a1 = tile[0] + own + peek(biases, first), tile[1] + own + peek(biases, first + 1)
+    a2, a3 = tile[2] + own + peek(biases, first + 2), tile[3] + own + peek(biases, first + 3)
+    for f in range(start, stop):
+        b, at = load_as(own, panels, (panel * depth + f) * width), first * depth + f * CODE_ROWS
         a0 += pair_products(peek(A, at), b)
         a1 += pair_products(peek(A, at + 1), b)
         a2 += pair_products(peek(A, at + 2), b)
@@ -107,8 +115,16 @@ def scan_codes(
     for first_panel in range(0, n_panels, chunk):
         for first in range(0, len(queries), CODE_ROWS):
             for panel in range(first_panel, min(first_panel + chunk, n_panels)):
-                norms = load_as(like, known.norms, panel * width)
-                tile = _pair_tile(asked.panels, first, known.panels, panel, norms, biases)
+                tile = _add_pairs(
+                    (like, like, like, like), asked.panels, first, biases, known.panels, panel,
+                    known.norms, to_index(0), known.head,
+                )  # fmt: skip
+                if not mask_bits((tile[0] | tile[1] | tile[2] | tile[3]) < 0):
+                    continue
+                tile = _add_pairs(
+                    tile, asked.panels, first, asked.tail_norms, known.panels, panel,
+                    known.tail_norms, known.head, known.panels.shape[1],
+                )  # fmt: skip
                 if not mask_bits((tile[0] | tile[1] | tile[2] | tile[3]) < 0):
                     continue
                 for i in range(first, first + CODE_ROWS):

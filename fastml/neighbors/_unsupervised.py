@@ -9,6 +9,7 @@ from fastml._api.base import fits
 from fastml._engines.neighbors import Within
 from fastml._kernels.rows import Array
 from fastml.neighbors._base import GRAPH_MODE, BaseNeighbors
+from fastml.neighbors._supervised import KNeighborsRegressor
 
 _RADIUS = params.real(0, math.inf, "[]")
 
@@ -71,8 +72,8 @@ class NearestNeighbors(BaseNeighbors):
         self.metric, self.p, self.metric_params = metric, p, metric_params
 
     @classmethod
-    def _warmup_example(cls) -> None:
-        return None  # the kernels are those of KNeighborsClassifier
+    def _warmup_example(cls) -> BaseNeighbors:
+        return KNeighborsRegressor()  # the same kernels, behind a `predict`
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
