@@ -174,7 +174,7 @@ class CachedView(View):
 
 
 class Gram:
-    """`at_once` problems may be solved on it side by side: by default, as many as suit it."""
+    """Hands out views. At most `at_once` problems may be solved on it side by side."""
 
     def __init__(self, space: Space, groups: Sequence[Array], cache_bytes: int) -> None:
         self.space, self.groups, self._cache_bytes = space, groups, cache_bytes
