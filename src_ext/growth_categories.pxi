@@ -34,7 +34,9 @@ cdef void summarise_groups(Search* search, int n_groups) noexcept nogil:
     cdef Pair summary
     for g in range(n_groups):
         group = search.groups + g
-        summary = summarise(search, search.grouped + group.start, group.n, search.group_values + g * width)
+        summary = summarise(
+            search, search.grouped + group.start, group.n, search.group_values + g * width
+        )
         group.weight, group.loss = summary.weight, summary.moment
 
 
@@ -57,7 +59,9 @@ cdef void offer_branch_per_category(Search* search, Cut cut, int n_groups) noexc
         information -= xlogx(group.weight)
     cut.gain = max(node.loss - loss / loss_scale(node), 0.0)
     information = max(information, 1e-10 * node.weight)
-    keep_if_best(search, &cut, cut.gain / information if problem.criterion == GAIN_RATIO else cut.gain)
+    keep_if_best(
+        search, &cut, cut.gain / information if problem.criterion == GAIN_RATIO else cut.gain
+    )
 
 
 cdef void try_every_subset(Search* search, Span* span, int n_groups) noexcept nogil:
@@ -95,10 +99,12 @@ cdef void try_order(Search* search, Span* span, int n_groups, int n_first) noexc
     if search.best.draw == span.cut.draw and search.best.variant == span.cut.variant:
         for i in range(n_groups):
             g = <int>search.group_order[i].weight
-            search.goes_right[search.groups[g].rank] = i >= n_first if n_first else i > search.best.rank
+            search.goes_right[search.groups[g].rank] = i >= (n_first or search.best.rank + 1)
 
 
-cdef bint search_categories(Search* search, const Column* column, Cut cut, uint64_t seed) noexcept nogil:
+cdef bint search_categories(
+    Search* search, const Column* column, Cut cut, uint64_t seed
+) noexcept nogil:
     """For one target or two classes, some cut of the categories in the order of their means is the
     best subset (Fisher; Breiman). Otherwise each class or output gives an order to try."""
     cdef const Problem* problem = search.problem

@@ -28,13 +28,17 @@ cdef class Growth:
     cdef object arrays
     cdef int root, n_samples
 
-    def __init__(self, Columns columns, y, int n_classes, int criterion, monotonic, bint random, bint multiway):
+    def __init__(
+        self, Columns columns, y, int n_classes, int criterion, monotonic, bint random,
+        bint multiway
+    ):
         cdef Problem* problem = &self.problem
         cdef Memory memory = Memory()
         cdef Py_ssize_t n = columns.n_rows, i
         self.columns, self.memory, self.arrays = columns, memory, (y, monotonic)
         problem.columns, problem.n_features = columns.columns, columns.n_features
-        problem.criterion, problem.n_outputs, problem.n_classes = <Criterion>criterion, y.shape[1], n_classes
+        problem.criterion = <Criterion>criterion
+        problem.n_outputs, problem.n_classes = y.shape[1], n_classes
         problem.labels, problem.targets = <const int*>address(y), <const double*>address(y)
         problem.monotonic = <const int8_t*>address(monotonic)
         problem.random, problem.multiway = random, multiway
@@ -97,7 +101,8 @@ cdef class Growth:
         problem.min_weight, problem.min_gain = min_weight, min_gain
         problem.constrained = min_leaf > 1 or min_weight > 0 or problem.monotonic != NULL
         cdef Task task = Task(
-            0, self.n_samples, 0, problem.n_classes, 0, &self.root, random_bits(&seed), -INFINITY, INFINITY
+            0, self.n_samples, 0, problem.n_classes, 0, &self.root, random_bits(&seed),
+            -INFINITY, INFINITY,
         )
         return leaf_of(&task)
 
@@ -124,7 +129,9 @@ cdef class Searcher:
         search.most_bins = min(max(16384 // width, EXHAUSTIVE), MOST_BINS)
         for i in range(WAITING + DEEPEST):
             span = &search.waiting[i] if i < WAITING else &search.nested[i - WAITING]
-            span.histogram = <double*>memory.take((search.most_bins + 2) * width + LANES_ROOM, sizeof(double))
+            span.histogram = <double*>memory.take(
+                (search.most_bins + 2) * width + LANES_ROOM, sizeof(double)
+            )
             span.sums = <Pair*>memory.take(MOST_BINS + 1, sizeof(Pair))
             span.counts = <int*>memory.take(MOST_BINS + 1, sizeof(int))
             span.reaches = <double*>memory.take(MOST_BINS, sizeof(double))
@@ -151,7 +158,7 @@ cdef class Searcher:
             search.stages[i] = <char*>memory.take(min(STAGE_BYTES[i], problem.row_bytes * n), 1)
         for i in range(problem.n_features):
             search.ranks[0][i] = problem.columns[i].ranks
-            search.features[i], search.constants[i].planted = i, 0
+            search.features[i], search.constants[i] = i, Constant(0, 0, 0)
         if problem.criterion == ABSOLUTE:
             search.fenwick = <Pair*>memory.take(n, sizeof(Pair))
             search.side_values = <Pair*>memory.take(n, sizeof(Pair))
@@ -205,7 +212,8 @@ cdef class Searcher:
         cdef const Problem* problem = self.search.problem
         cdef int sizes[2]
         list_splits(problem, self.growth.root, self.search.spare_index, sizes)
-        n_splits, n_nodes, width = sizes[0], 2 * <int64_t>sizes[0] + 1, problem.n_outputs * problem.n_classes
+        n_splits, n_nodes = sizes[0], 2 * <int64_t>sizes[0] + 1
+        width = problem.n_outputs * problem.n_classes
         if n_nodes > INT_MAX:
             raise ValueError(f"The tree has {n_nodes} nodes; the limit is {INT_MAX}.")
         implied = problem.monotonic == NULL and problem.criterion != ABSOLUTE
@@ -226,8 +234,13 @@ cdef class Searcher:
             <uint8_t*>address(arrays["flags"]), <double*>address(arrays["impurity"]),
             <double*>address(arrays["split_threshold"]), <double*>address(arrays["split_value"]),
             <int*>address(arrays["leaf_samples"]), <double*>address(arrays["leaf_weight"]),
-            <double*>address(arrays["leaf_value"]), <uint8_t*>address(arrays["subsets"]), subset_bytes,
+            <double*>address(
+                arrays["leaf_value"]
+            ), <uint8_t*>address(arrays["subsets"]), subset_bytes,
         )
         with nogil:  # the stack of tasks is free by now, and its records are the larger
-            write_tree(&self.search, self.growth.root, self.growth.n_samples, <Visit*>self.search.stack, out)
+            write_tree(
+                &self.search, self.growth.root, self.growth.n_samples, <Visit*>self.search.stack,
+                out
+            )
         return arrays

@@ -32,10 +32,15 @@ cdef inline const void* ranks_of(const Search* search, const Column* column) noe
 cdef inline bint known_constant(const Search* search, int feature, const Task* task) noexcept nogil:
     """A node's range lies within those of its ancestors, and of no other node."""
     cdef const Constant* known = search.constants + feature
-    return known.planted == search.problem.planted and known.start <= task.start and task.stop <= known.stop
+    return (
+        known.planted == search.problem.planted
+        and known.start <= task.start and task.stop <= known.stop
+    )
 
 
-cdef inline void copy_ranks(const rank_t* ranks, const int* cells, int n, rank_t* out) noexcept nogil:
+cdef inline void copy_ranks(
+    const rank_t* ranks, const int* cells, int n, rank_t* out
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = ranks[cells[i]]
@@ -97,7 +102,9 @@ cdef inline double value_at(const Column* column, int row) noexcept nogil:
     return stored_value(column, row) if row >= 0 else 0
 
 
-cdef int match_listed(Search* search, const Column* column, int* entries, int* index) noexcept nogil:
+cdef int match_listed(
+    Search* search, const Column* column, int* entries, int* index
+) noexcept nogil:
     """Find the node's listed rows: their places in the list, and among the node's samples."""
     cdef const Node* node = search.node
     cdef const int* position = search.problem.position

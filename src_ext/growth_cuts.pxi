@@ -4,7 +4,9 @@
 cdef double[2] IF_TIED = [0, -INFINITY]
 
 
-cdef inline Pair fall_and_rise(const Node* node, Kind kind, const double* bins, Py_ssize_t b) noexcept nogil:
+cdef inline Pair fall_and_rise(
+    const Node* node, Kind kind, const double* bins, Py_ssize_t b
+) noexcept nogil:
     """The moments of a bin's samples below the mean, and of those above."""
     if kind == ONE_TARGET:
         return Pair(bins[4 * b + 1], bins[4 * b + 3])
@@ -24,11 +26,16 @@ cdef inline double scan_moments(Search* search, Span* span, Node node, Kind kind
     for b in range(last + 1):
         moves = fall_and_rise(&node, kind, bins, b)
         far = max(moment + moves.moment, -(moment + moves.weight))
-        weight += bins[4 * b] + bins[4 * b + 2] if kind == ONE_TARGET else bins[2 * b] + bins[2 * b + 1]
+        if kind == ONE_TARGET:
+            weight += bins[4 * b] + bins[4 * b + 2]
+        else:
+            weight += bins[2 * b] + bins[2 * b + 1]
         moment += moves.weight + moves.moment
         after = leverage(weight, node.weight)
         gain = moment * moment * after
-        gains[b], reaches[b], sums[b + 1] = gain, far * far * max(before, after), Pair(weight, moment)
+        gains[b], reaches[b], sums[b + 1] = gain, far * far * max(before, after), Pair(
+            weight, moment
+        )
         before = after
         if b < last:
             top = max(top, gain)
@@ -56,12 +63,16 @@ cdef double scan_statistics(Search* search, Span* span) noexcept nogil:
     return top
 
 
-cdef inline void choose(Search* search, const Span* span, double top, int n_cuts, bint binned) noexcept nogil:
+cdef inline void choose(
+    Search* search, const Span* span, double top, int n_cuts, bint binned
+) noexcept nogil:
     """Offer the cuts whose `gains` could win; `top` is the highest."""
     cdef int at
     if top < search.bar:
         return
-    cdef double least = search.bar if search.problem.constrained else max(search.bar, top - 2 * search.node.unit)
+    cdef double least = search.bar if search.problem.constrained else max(
+        search.bar, top - 2 * search.node.unit
+    )
     for at in range(n_cuts):
         if search.gains[at] >= least:
             if binned:
@@ -167,7 +178,9 @@ cdef void tighten_reaches(const Search* search, Span* span) noexcept nogil:
             span.reaches[b] = -1
         elif is_scalar(node):
             moves = fall_and_rise(node, node.kind, span.histogram + 4, b)
-            span.reaches[b] = moment_reach(node, span.sums[b], span.sums[b + 1], moves.weight, moves.moment)
+            span.reaches[b] = moment_reach(
+                node, span.sums[b], span.sums[b + 1], moves.weight, moves.moment
+            )
         elif node.kind == CLASSES and problem.criterion == GINI:
             before = span.histogram + b * node.width
             span.reaches[b] = min(span.reaches[b], gini_reach(node, before, before + node.width))
@@ -248,7 +261,9 @@ cdef void open_bins(Search* search, Span* span, Span* inner) noexcept nogil:
             if is_scalar(node):
                 inner.histogram[0], inner.histogram[1] = span.sums[b].weight, span.sums[b].moment
             else:
-                memcpy(inner.histogram, span.histogram + b * node.width, node.width * sizeof(double))
+                memcpy(
+                    inner.histogram, span.histogram + b * node.width, node.width * sizeof(double)
+                )
             find_range(inner)
             search_span(search, inner)
         at = ends[b]

@@ -49,14 +49,18 @@ cdef inline double threshold_of(const Problem* problem, const Split* split) noex
     return middle if below <= middle < above else below
 
 
-cdef void write_subset(const Problem* problem, const Visit* visit, uint8_t* bits, int n_bytes) noexcept nogil:
+cdef void write_subset(
+    const Problem* problem, const Visit* visit, uint8_t* bits, int n_bytes
+) noexcept nogil:
     """Set the bits of the categories that go left. Those that the node lacks go where NaN goes."""
     cdef const Split* split = problem.splits + visit.split
     cdef bint others_left = split.flags & MISSING_LEFT
     cdef double code
     cdef int i
     memset(bits, 0, n_bytes)
-    for i in range(visit.split if others_left else visit.start, visit.stop if others_left else visit.split):
+    for i in range(
+        visit.split if others_left else visit.start, visit.stop if others_left else visit.split
+    ):
         code = value_at(problem.columns + split.feature, problem.samples[i].row)
         if code == code:
             bits[<int>code >> 3] |= 1 << (<int>code & 7)
@@ -67,7 +71,9 @@ cdef void write_subset(const Problem* problem, const Visit* visit, uint8_t* bits
 
 cdef inline Pair write_value(Search* search, const Visit* visit, double* value) noexcept nogil:
     cdef const Problem* problem = search.problem
-    cdef Pair summary = summarise(search, problem.samples + visit.start, visit.stop - visit.start, value)
+    cdef Pair summary = summarise(
+        search, problem.samples + visit.start, visit.stop - visit.start, value
+    )
     cdef int last = problem.n_classes - 1
     if problem.monotonic and not visit.floor <= value[last] <= visit.ceiling:
         value[last] = min(max(value[last], visit.floor), visit.ceiling)
@@ -76,7 +82,9 @@ cdef inline Pair write_value(Search* search, const Visit* visit, double* value) 
     return summary
 
 
-cdef void write_tree(Search* search, int root, int n_samples, Visit* stack, Arrays out) noexcept nogil:
+cdef void write_tree(
+    Search* search, int root, int n_samples, Visit* stack, Arrays out
+) noexcept nogil:
     cdef const Problem* problem = search.problem
     cdef Py_ssize_t width = problem.n_outputs * problem.n_classes
     cdef Py_ssize_t node = 0, n_splits = 0, n_leaves = 0, n_subsets = 0, top = 1
@@ -94,18 +102,23 @@ cdef void write_tree(Search* search, int root, int n_samples, Visit* stack, Arra
             summary = write_value(search, &visit, out.leaf_value + n_leaves * width)
             out.right[node], out.feature[node], out.flags[node] = -1, -2, 0
             out.impurity[node] = summary.moment / summary.weight
-            out.leaf_samples[n_leaves], out.leaf_weight[n_leaves] = visit.stop - visit.start, summary.weight
+            out.leaf_samples[n_leaves] = visit.stop - visit.start
+            out.leaf_weight[n_leaves] = summary.weight
             node, n_leaves = node + 1, n_leaves + 1
             continue
         split = problem.splits + visit.split
-        out.feature[node], out.flags[node], out.impurity[node] = split.feature, split.flags, split.impurity
+        out.feature[node], out.flags[node] = split.feature, split.flags
+        out.impurity[node] = split.impurity
         if out.split_value or split.flags & LINK:
             summary = write_value(
-                search, &visit, out.split_value + n_splits * width if out.split_value else search.value
+                search, &visit,
+                out.split_value + n_splits * width if out.split_value else search.value,
             )
             out.impurity[node] = summary.moment / summary.weight
         if split.flags & CATEGORICAL:
-            write_subset(problem, &visit, out.subsets + n_subsets * out.subset_bytes, out.subset_bytes)
+            write_subset(
+                problem, &visit, out.subsets + n_subsets * out.subset_bytes, out.subset_bytes
+            )
             n_subsets += 1
         stack[top] = Visit(split.right, visit.split, visit.stop, node, visit.floor, visit.ceiling)
         stack[top + 1] = Visit(split.left, visit.start, visit.split, -1, visit.floor, visit.ceiling)

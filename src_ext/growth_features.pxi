@@ -116,7 +116,9 @@ cdef inline void mark_sides(const double* values, int n, const Cut* cut, int* ke
             keys[i] = values[i] > threshold
 
 
-cdef bint try_random_threshold(Search* search, const Column* column, Cut cut, uint64_t seed) noexcept nogil:
+cdef bint try_random_threshold(
+    Search* search, const Column* column, Cut cut, uint64_t seed
+) noexcept nogil:
     cdef const Node* node = search.node
     cdef Span* span = search.nested
     cdef double* values = search.values
@@ -159,7 +161,9 @@ cdef bint try_random_threshold(Search* search, const Column* column, Cut cut, ui
     return True
 
 
-cdef inline void search_feature(Search* search, int feature, int draw, uint64_t seed) noexcept nogil:
+cdef inline void search_feature(
+    Search* search, int feature, int draw, uint64_t seed
+) noexcept nogil:
     cdef const Problem* problem = search.problem
     cdef const Column* column = problem.columns + feature
     cdef const Node* node = search.node
@@ -184,13 +188,33 @@ cdef inline void search_feature(Search* search, int feature, int draw, uint64_t 
         search.constants[feature] = Constant(problem.planted, node.task.start, node.task.stop)
 
 
+cdef inline void draw_features(Search* search, uint64_t* seed, int start, int stop) noexcept nogil:
+    """Continue a Fisher-Yates shuffle. Sparse columns are many and short, so each is touched here,
+    where the cache misses overlap."""
+    cdef const Problem* problem = search.problem
+    cdef const Column* column
+    cdef int* features = search.features
+    cdef int draw, other
+    for draw in range(start, stop):
+        other = draw + <int>(
+            (random_bits(seed) >> 32) * <uint64_t>(problem.n_features - draw) >> 32
+        )
+        search.swaps[draw] = other
+        features[draw], features[other] = features[other], features[draw]
+    for draw in range(start, stop if problem.columns.sparse else start):
+        column = problem.columns + features[draw]
+        search.touched ^= search.constants[features[draw]].stop
+        if column.n_listed:
+            search.touched ^= column.listed_rows[0]
+
+
 cdef void search_node(Search* search, Node* node, int part, int n_parts) noexcept nogil:
     """Search every n_parts-th of the `max_features` features drawn. A search that is not shared
     draws on until it has met one that varies."""
     cdef const Problem* problem = search.problem
     cdef int* features = search.features
-    cdef uint64_t seed = node.task.seed, bits
-    cdef int draw = 0, other, i
+    cdef uint64_t seed = node.task.seed
+    cdef int draw = 0, drawn = 0, other, i, batch = 32 if problem.columns.sparse else 1
     search.node, search.bar, search.varied = node, 0, False
     search.best.level, search.best.draw = -1, -1
     for i in range(WAITING):
@@ -198,16 +222,16 @@ cdef void search_node(Search* search, Node* node, int part, int n_parts) noexcep
     while draw < problem.n_features and search.best.level < node.perfect:
         if draw >= problem.max_features and (search.varied or n_parts > 1):
             break
-        bits = random_bits(&seed)
-        other = draw + <int>((bits >> 32) * <uint64_t>(problem.n_features - draw) >> 32)
-        search.swaps[draw] = other
-        features[draw], features[other] = features[other], features[draw]
+        if draw == drawn:
+            drawn += min(batch, problem.n_features - draw)
+            draw_features(search, &seed, draw, drawn)
         if n_parts == 1 or draw % n_parts == part:
-            search_feature(search, features[draw], draw, bits)
+            search_feature(
+                search, features[draw], draw, node.task.seed ^ <uint64_t>(draw + 1) << 32
+            )
         draw += 1
     while open_most_promising(search):
         pass
-    while draw:  # the next node's draws must depend on its seed alone
-        draw -= 1
+    for draw in range(drawn - 1, -1, -1):  # the next node's draws must depend on its seed alone
         other = search.swaps[draw]
         features[draw], features[other] = features[other], features[draw]

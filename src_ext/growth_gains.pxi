@@ -20,7 +20,9 @@ cdef inline double moment_gain(double left, double moment, double weight) noexce
     return moment * moment * leverage(left, weight)
 
 
-cdef double moment_reach(const Node* node, Pair before, Pair after, double fall, double rise) noexcept nogil:
+cdef double moment_reach(
+    const Node* node, Pair before, Pair after, double fall, double rise
+) noexcept nogil:
     """Within a bin the moment can at most `fall` or `rise`, and no faster than the extreme targets
     allow. That leaves a hexagon, and the gain is convex, so one of its corners bounds it."""
     cdef double falling = fall / node.extreme[0] if fall < 0 else 0
@@ -47,7 +49,8 @@ cdef double gini_reach(const Node* node, const double* before, const double* aft
     for k in range(node.width):
         rest = node.total[k] - after[k]
         left, right, inside = left + before[k], right + rest, inside + (after[k] - before[k])
-        left_squares, right_squares = left_squares + before[k] * before[k], right_squares + rest * rest
+        left_squares += before[k] * before[k]
+        right_squares += rest * rest
     if left <= 0 or right <= 0:
         return INFINITY
     left_squares, right_squares = left + left_squares / left, right + right_squares / right
@@ -61,7 +64,9 @@ cdef double gini_reach(const Node* node, const double* before, const double* aft
     return max(node.loss - loss, 0.0)
 
 
-cdef inline Sides class_sides(const Problem* problem, const Node* node, const double* left) noexcept nogil:
+cdef inline Sides class_sides(
+    const Problem* problem, const Node* node, const double* left
+) noexcept nogil:
     cdef double weight = 0, left_terms = 0, right_terms = 0, rest, share = 1
     cdef Sides sides
     cdef int k
@@ -89,7 +94,9 @@ cdef inline Sides class_sides(const Problem* problem, const Node* node, const do
     return sides
 
 
-cdef Sides target_sides(const Problem* problem, const Node* node, const double* left) noexcept nogil:
+cdef Sides target_sides(
+    const Problem* problem, const Node* node, const double* left
+) noexcept nogil:
     cdef Sides sides = Sides(left[1], node.total[1] - left[1], Pair(left[0], left[2]), True)
     cdef double weight = max(left[0], 1e-300), moment, other, positives
     cdef double rest = max(node.total[0] - left[0], 1e-17 * node.weight)
@@ -109,8 +116,12 @@ cdef Sides target_sides(const Problem* problem, const Node* node, const double* 
     return sides
 
 
-cdef inline Sides sides_of(const Problem* problem, const Node* node, const double* left) noexcept nogil:
-    return class_sides(problem, node, left) if classifies(problem) else target_sides(problem, node, left)
+cdef inline Sides sides_of(
+    const Problem* problem, const Node* node, const double* left
+) noexcept nogil:
+    return class_sides(
+        problem, node, left
+    ) if classifies(problem) else target_sides(problem, node, left)
 
 
 cdef inline double split_information(double left, double weight) noexcept nogil:
@@ -118,7 +129,9 @@ cdef inline double split_information(double left, double weight) noexcept nogil:
     return max(xlogx(weight) - xlogx(left) - xlogx(weight - left), 1e-10 * weight)
 
 
-cdef inline double score_of(const Problem* problem, const Node* node, const Sides* sides) noexcept nogil:
+cdef inline double score_of(
+    const Problem* problem, const Node* node, const Sides* sides
+) noexcept nogil:
     """What cuts are compared by: the gain, or the gain ratio. It is -1 for a cut not allowed."""
     cdef double gain = max(node.loss - sides.left_loss - sides.right_loss, 0.0)
     if problem.criterion == GAIN_RATIO:
@@ -158,7 +171,9 @@ cdef inline bint keep_if_best(Search* search, Cut* cut, double score) noexcept n
     return True
 
 
-cdef bint offer(Search* search, const Span* span, double score, int rank, int n_left, Pair left, int at) noexcept nogil:
+cdef bint offer(
+    Search* search, const Span* span, double score, int rank, int n_left, Pair left, int at
+) noexcept nogil:
     """Keep a cut if it obeys the constraints and is the best so far."""
     cdef const Problem* problem = search.problem
     cdef const Node* node = search.node
@@ -187,7 +202,9 @@ cdef bint offer(Search* search, const Span* span, double score, int rank, int n_
     return keep_if_best(search, &cut, score)
 
 
-cdef bint offer_sums(Search* search, const Span* span, const double* left, int rank, int n_left) noexcept nogil:
+cdef bint offer_sums(
+    Search* search, const Span* span, const double* left, int rank, int n_left
+) noexcept nogil:
     """`offer` for a cut known by the statistics of its left side."""
     cdef Sides sides
     cdef double score

@@ -29,18 +29,24 @@ cdef inline bint classifies(const Problem* problem) noexcept nogil:
     return problem.criterion <= GAIN_RATIO
 
 
-cdef inline double target_of(const Problem* problem, const Sample* sample, int output) noexcept nogil:
+cdef inline double target_of(
+    const Problem* problem, const Sample* sample, int output
+) noexcept nogil:
     return problem.targets[<Py_ssize_t>sample.row * problem.n_outputs + output]
 
 
-cdef inline void add_labels(const Problem* problem, const Sample* sample, double* sums) noexcept nogil:
+cdef inline void add_labels(
+    const Problem* problem, const Sample* sample, double* sums
+) noexcept nogil:
     cdef const int* labels = problem.labels + <Py_ssize_t>sample.row * problem.n_outputs
     cdef int output
     for output in range(problem.n_outputs):
         sums[output * problem.n_classes + labels[output]] += sample.weight
 
 
-cdef void weigh_classes(const Problem* problem, const Sample* samples, int n, double* sums) noexcept nogil:
+cdef void weigh_classes(
+    const Problem* problem, const Sample* samples, int n, double* sums
+) noexcept nogil:
     cdef double lanes[32][4]  # so that an addition seldom waits for the one before
     cdef int i, k
     memset(sums, 0, problem.n_outputs * problem.n_classes * sizeof(double))
@@ -77,7 +83,9 @@ cdef Pair class_loss(const Problem* problem, const double* sums) noexcept nogil:
     return Pair(weight, loss / problem.n_outputs)
 
 
-cdef Pair mean_loss(const Problem* problem, const Sample* samples, int n, double* means) noexcept nogil:
+cdef Pair mean_loss(
+    const Problem* problem, const Sample* samples, int n, double* means
+) noexcept nogil:
     """(weight, loss). Equal targets give exactly their value, and a loss of exactly 0."""
     cdef double weight = 0, loss = 0, pivot, offset, excess
     cdef int output, i
@@ -101,6 +109,10 @@ cdef Pair summarise(Search* search, const Sample* samples, int n, double* value)
     cdef const Problem* problem = search.problem
     cdef Pair summary
     cdef int k
+    if n == 1 and not classifies(problem):
+        for k in range(problem.n_outputs):
+            value[k] = target_of(problem, samples, k)
+        return Pair(samples.weight, 0)
     if problem.criterion == ABSOLUTE:
         return median_loss(problem, samples, n, value, search.fenwick, 0)
     if not classifies(problem):
@@ -161,7 +173,9 @@ cdef Pair prepare_target(const Problem* problem, Node* node) noexcept nogil:
     return Pair(weight, loss)
 
 
-cdef inline void add_outputs(const Problem* problem, const Node* node, int i, double* sums) noexcept nogil:
+cdef inline void add_outputs(
+    const Problem* problem, const Node* node, int i, double* sums
+) noexcept nogil:
     """Class weights by output; or weight, loss about the node's means, and for each output the
     moment and the number of positive targets."""
     cdef const Sample* sample = node.samples + i
@@ -188,7 +202,9 @@ cdef Pair prepare_outputs(const Problem* problem, Node* node) noexcept nogil:
         loss = 0
         for output in range(problem.n_outputs):
             excess = target_of(problem, node.samples + i, output) - node.mean[output]
-            loss += excess * excess if problem.criterion == SQUARED else deviance(node.mean[output], excess)
+            loss += excess * excess if problem.criterion == SQUARED else deviance(
+                node.mean[output], excess
+            )
         node.pairs[i].moment = node.samples[i].weight * loss
         add_outputs(problem, node, i, node.total)
     return summary

@@ -10,9 +10,10 @@ cdef int by_moment(const void* a, const void* b) noexcept nogil:
 
 
 cdef Pair median_loss(
-    const Problem* problem, const Sample* samples, int n, double* medians, Pair* order, Py_ssize_t step
+    const Problem* problem, const Sample* samples, int n, double* medians, Pair* order,
+    Py_ssize_t step,
 ) noexcept nogil:
-    """(weight, loss). Each output's sorted (sample, target) pairs go `step` further into `order`."""
+    """(weight, loss). Each output's sorted (sample, target) pairs go `step` on in `order`."""
     cdef double weight = 0, loss = 0, below
     cdef int output, i
     for i in range(n):
@@ -61,14 +62,17 @@ cdef void radix_sort(Search* search, Span* span) noexcept nogil:
             starts[digit + 1] += starts[digit]
         for i in range(span.n):
             digit = (keys[i] - span.low) >> shift & 63
-            search.spare_keys[starts[digit]], search.spare_index[starts[digit]] = keys[i], span.index[i]
+            search.spare_keys[starts[digit]] = keys[i]
+            search.spare_index[starts[digit]] = span.index[i]
             starts[digit] += 1
         memcpy(keys, search.spare_keys, span.n * sizeof(int))
         memcpy(span.index, search.spare_index, span.n * sizeof(int))
         shift += 6
 
 
-cdef inline Pair weight_below(const Pair* fenwick, int n, int top, double half, bint inclusive, int* place) noexcept nogil:
+cdef inline Pair weight_below(
+    const Pair* fenwick, int n, int top, double half, bint inclusive, int* place
+) noexcept nogil:
     """The sums of the most leading places that weigh less than `half`, or no more than it."""
     cdef Pair below = Pair(0, 0)
     cdef int at = 0, step = top
@@ -84,11 +88,14 @@ cdef inline Pair weight_below(const Pair* fenwick, int n, int top, double half, 
     return below
 
 
-cdef void subtract_side_losses(Search* search, const Span* span, int output, bint left) noexcept nogil:
+cdef void subtract_side_losses(
+    Search* search, const Span* span, int output, bint left
+) noexcept nogil:
     """Take from the gain of each cut the absolute error on one of its sides."""
     cdef const Problem* problem = search.problem
     cdef const Node* node = search.node
-    cdef Py_ssize_t first = <Py_ssize_t>node.task.start * problem.n_outputs + <Py_ssize_t>output * node.n
+    cdef Py_ssize_t first = <Py_ssize_t>node.task.start * problem.n_outputs
+    first += <Py_ssize_t>output * node.n
     cdef const Pair* targets = problem.sorted_targets + first
     cdef Pair* fenwick = search.fenwick
     cdef Pair whole = Pair(0, 0), below

@@ -1,7 +1,9 @@
 # Carrying out the best cut: samples move, the split is recorded, and its sides become tasks.
 
 
-cdef int partition(const Problem* problem, const Node* node, const int* keys, int rank, Split* split) noexcept nogil:
+cdef int partition(
+    const Problem* problem, const Node* node, const int* keys, int rank, Split* split
+) noexcept nogil:
     """Move samples with keys up to `rank` to the front, in order, and return their number."""
     cdef Sample* samples = node.samples
     cdef Sample* right = problem.spare + node.task.start
@@ -25,7 +27,9 @@ cdef int partition(const Problem* problem, const Node* node, const int* keys, in
     return n_left
 
 
-cdef inline Task* push_child(Search* search, int start, int stop, int* link, int branch) noexcept nogil:
+cdef inline Task* push_child(
+    Search* search, int start, int stop, int* link, int branch
+) noexcept nogil:
     cdef Task* task = search.stack + search.n_tasks
     cdef uint64_t seed = ~search.node.task.seed + branch
     search.n_tasks += 1
@@ -91,7 +95,10 @@ cdef int split_by_category(Search* search, Split split) noexcept nogil:
     for g in range(n_groups):
         if g != largest:
             stop = start + groups[g].n
-            memcpy(problem.samples + start, search.grouped + groups[g].start, groups[g].n * sizeof(Sample))
+            memcpy(
+                problem.samples + start, search.grouped + groups[g].start,
+                groups[g].n * sizeof(Sample)
+            )
             problem.splits[stop] = split
             if groups[g].rank == column.missing:
                 problem.splits[stop].flags |= MISSING_LEFT
@@ -99,7 +106,10 @@ cdef int split_by_category(Search* search, Split split) noexcept nogil:
             link[0] = stop
             link, start = &problem.splits[stop].right, stop
             split.flags |= LINK
-    memcpy(problem.samples + start, search.grouped + groups[largest].start, groups[largest].n * sizeof(Sample))
+    memcpy(
+        problem.samples + start, search.grouped + groups[largest].start,
+        groups[largest].n * sizeof(Sample)
+    )
     push_child(search, start, node.task.stop, link, largest)
     for g in range(node.n):  # such trees are never staged
         node.cells[g] = node.samples[g].row

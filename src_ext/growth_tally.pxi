@@ -45,7 +45,9 @@ cdef inline void tally_kind(
         tally_lanes(problem, node[0], span[0], CLASSES, node.width, bins, stride, room, whole)
 
 
-cdef void tally(const Problem* problem, const Node* node, const Span* span, double* bins) noexcept nogil:
+cdef void tally(
+    const Problem* problem, const Node* node, const Span* span, double* bins
+) noexcept nogil:
     """Samples take turns over copies of a small histogram, so that an addition seldom waits for
     the one before."""
     cdef size_t size = span.bins * bin_width(node), stride = 2, room, k
@@ -89,7 +91,8 @@ cdef int add_up_to(const Node* node, const Span* span, int rank, double* sums) n
     cdef int i, inside, n_inside = 0
     for i in range(span.n):
         pair, inside = pair_of(node, span.index[i]), span.keys[i] <= rank
-        weight, moment = weight + counted[inside] * pair.weight, moment + counted[inside] * pair.moment
+        weight += counted[inside] * pair.weight
+        moment += counted[inside] * pair.moment
         n_inside += inside
     sums[0], sums[1] = sums[0] + weight, sums[1] + moment
     return n_inside

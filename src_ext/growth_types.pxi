@@ -176,6 +176,7 @@ cdef struct Search:  # one thread's state
     Pair* side_values  # (left, right) for each cut, where sums do not give them
     int* features
     int* swaps
+    int touched  # keeps the compiler from dropping reads that only warm the cache
     Constant* constants
     int* own_keys  # for the first nested span
     int* spare_keys

@@ -21,6 +21,10 @@ def fractions(uint64_t seed, Py_ssize_t count):
     return result
 
 
+cdef inline Py_ssize_t even_row(double fraction, Py_ssize_t n_rows) noexcept nogil:
+    return min(<Py_ssize_t>(fraction * n_rows), n_rows - 1)
+
+
 def rows_at(draws, cumulative, Py_ssize_t n_rows):
     """The row that each fraction picks: by cumulative weights that end at 1, or evenly if None."""
     cdef Py_ssize_t count = len(draws), i, row = 0
@@ -37,13 +41,24 @@ def rows_at(draws, cumulative, Py_ssize_t n_rows):
             for i in range(n_rows):
                 guide[i + 1] += guide[i]
         for i in range(count):
-            row = min(<Py_ssize_t>(fraction[i] * n_rows), n_rows - 1)
+            row = even_row(fraction[i], n_rows)
             if upto:
                 row = guide[row]
                 row += upto[row] <= fraction[i]
                 while upto[row] <= fraction[i]:
                     row += 1
             out[i] = row
+    return result
+
+
+def even_counts(uint64_t seed, Py_ssize_t count, Py_ssize_t n_rows):
+    """`fractions`, `rows_at` and `count_rows` in one pass, for rows that are all alike."""
+    result = np.zeros(n_rows)
+    cdef double* counts = <double*>address(result)
+    cdef Py_ssize_t _
+    with nogil:
+        for _ in range(count):
+            counts[even_row(random_fraction(&seed), n_rows)] += 1
     return result
 
 

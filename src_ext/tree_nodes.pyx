@@ -2,31 +2,33 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from tree_shared cimport LINK, address
+from tree_shared cimport CATEGORICAL, LINK, address
 
 import heapq
 
 import numpy as np
 
 
-def is_preorder(children_right):
-    """Whether the links make one whole tree. Every other pass relies on that."""
+def is_walkable(children_right, features, node_flags, int64_t n_features, Py_ssize_t n_subsets):
+    """Whether the nodes make one whole tree within these bounds. All other passes rely on it."""
     cdef const int* right = <const int*>address(children_right)
+    cdef const int* feature = <const int*>address(features)
+    cdef const uint8_t* flags = <const uint8_t*>address(node_flags)
     cdef Py_ssize_t n = len(children_right), i, top = 1
     pending = np.empty(n + 1, np.int64)
     cdef int64_t* stack = <int64_t*>address(pending)
+    cdef bint is_leaf, wrong = False
     stack[0] = n
     for i in range(n):
         if top == 0:
             return False
-        if right[i] >= 0:
-            stack[top] = right[i]
-            top += 1
-        else:
-            top -= 1
-            if stack[top] != i + 1:
-                return False
-    return top == 0
+        is_leaf = right[i] < 0
+        wrong |= (is_leaf != (feature[i] < 0)) | (feature[i] >= n_features)
+        wrong |= is_leaf & ((stack[top - 1] != i + 1) | (flags[i] != 0))
+        stack[top] = right[i]
+        top += 1 - 2 * is_leaf
+        n_subsets -= (flags[i] & CATEGORICAL) != 0
+    return top == 0 and n_subsets == 0 and not wrong and not flags[0] & LINK
 
 
 def preorder(children_left, children_right):

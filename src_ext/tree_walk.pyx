@@ -1,7 +1,8 @@
-"""Prediction from trees packed into one array. Many walks advance in turn, so none waits on memory."""
+"""Prediction from trees packed into one array. Many walks advance in turn, hiding latency."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, real
 
@@ -59,11 +60,14 @@ def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scra
     return deepest
 
 
-cdef inline const Node* step(const Forest* forest, const Node* node, const real* row, bint plain) noexcept nogil:
+cdef inline const Node* step(
+    const Forest* forest, const Node* node, const real* row, bint plain
+) noexcept nogil:
     """One level down; a leaf stays where it is. `plain` promises no NaN and no categories."""
     cdef double value = row[node.feature]
     cdef size_t right = value > node.threshold
     cdef Py_ssize_t code
+    cdef const uint8_t* subset
     cdef int flags
     if not plain:
         flags = forest.flags[node - forest.nodes]
@@ -72,8 +76,9 @@ cdef inline const Node* step(const Forest* forest, const Node* node, const real*
             right = not flags & MISSING_LEFT
             if 0 <= value < 8 * forest.subset_bytes:
                 code = <Py_ssize_t>value
-                right = ~forest.subsets[<Py_ssize_t>node.threshold * forest.subset_bytes + (code >> 3)] >> (code & 7) & 1
-    return node + ((node.link + right) >> 1)
+                subset = forest.subsets + <Py_ssize_t>node.threshold * forest.subset_bytes
+                right = ~subset[code >> 3] >> (code & 7) & 1
+    return <const Node*>(<const double*>node + ((node.link + right) & ~<size_t>1))  # 2 a node
 
 
 cdef inline void descend(
@@ -83,7 +88,7 @@ cdef inline void descend(
     cdef int active[WALKS + ABREAST]
     cdef const Node* nodes[ABREAST]
     cdef const real* own_rows[ABREAST]
-    cdef int group, i, j, kept, _, steps = min(depth, 6)
+    cdef int group, i, j, kept, _, steps = min(depth, 8)
     for i in range(n):
         active[i] = i
     while n:
@@ -105,16 +110,27 @@ cdef inline void descend(
         n, steps = kept, 3
 
 
-cdef void add_block(
-    const Forest* forest, int first, int last, const real** rows, double** outs, int n_rows, bint plain
+cdef inline void add_leaves(
+    const Forest* forest, const Node** at, double** outs, int n, int column, Py_ssize_t width
 ) noexcept nogil:
-    """Add the outputs of some trees, in order, for at most WALKS rows. Few rows take many trees at once."""
+    cdef const double* value
+    cdef Py_ssize_t i, k
+    for i in range(n):
+        value = &at[i].threshold
+        if width > 1:
+            value = forest.values + <Py_ssize_t>value[0] * width
+        for k in range(width):
+            outs[i][column + k] += value[k]
+
+
+cdef void add_block(
+    const Forest* forest, int first, int last, const real** rows, double** outs, int n_rows,
+    bint plain,
+) noexcept nogil:
+    """Add some trees, in order, for at most WALKS rows. Few rows take many trees at once."""
     cdef const Node* at[WALKS]
     cdef const real* walk_rows[WALKS]
     cdef int together = min(WALKS // n_rows, last - first), tree, stop, i, n, depth
-    cdef const double* value
-    cdef double* out
-    cdef Py_ssize_t k
     for tree in range(together):
         for i in range(n_rows):
             walk_rows[tree * n_rows + i] = rows[i]
@@ -131,21 +147,20 @@ cdef void add_block(
             descend(forest, at, walk_rows, n, depth, False)
         n = 0
         for tree in range(first, stop):
-            for i in range(n_rows):
-                out = outs[i] + forest.columns[tree]
-                if forest.width == 1:
-                    out[0] += at[n + i].threshold
-                else:
-                    value = forest.values + <Py_ssize_t>at[n + i].threshold * forest.width
-                    for k in range(forest.width):
-                        out[k] += value[k]
+            if forest.width == 1:  # constant widths unroll
+                add_leaves(forest, at + n, outs, n_rows, forest.columns[tree], 1)
+            elif forest.width == 2:
+                add_leaves(forest, at + n, outs, n_rows, forest.columns[tree], 2)
+            else:
+                add_leaves(forest, at + n, outs, n_rows, forest.columns[tree], forest.width)
             n += n_rows
         first = stop
 
 
 cdef bint add_dense(
-    const Forest* forest, int first, int last, const real* X, Py_ssize_t n_features, const int* chosen,
-    Py_ssize_t start, Py_ssize_t stop, double* out, Py_ssize_t n_out, bint finite,
+    const Forest* forest, int first, int last, const real* X, Py_ssize_t n_features,
+    const int* chosen, Py_ssize_t start, Py_ssize_t stop, double* out, Py_ssize_t n_out,
+    bint finite,
 ) noexcept nogil:
     cdef const real* rows[WALKS]
     cdef double* outs[WALKS]
@@ -163,13 +178,18 @@ cdef bint add_dense(
 
 
 cdef inline bint has_non_finite(const real* row, Py_ssize_t n) noexcept nogil:
-    cdef real a = 0, b = 0, c = 0, d = 0
+    """Only an exponent of all ones carries into the sign bit. Integers let this be vector code."""
+    cdef uint32_t narrow, narrow_signs = 0
+    cdef uint64_t wide, wide_signs = 0
     cdef Py_ssize_t j
-    for j in range(0, n - 3, 4):
-        a, b, c, d = a + row[j] * 0, b + row[j + 1] * 0, c + row[j + 2] * 0, d + row[j + 3] * 0
-    for j in range(n & ~3, n):
-        a += row[j] * 0
-    return (a + b) + (c + d) != 0
+    for j in range(n):
+        if real is float:
+            memcpy(&narrow, row + j, 4)
+            narrow_signs |= (narrow & 0x7FFFFFFFU) + (1U << 23)
+        else:
+            memcpy(&wide, row + j, 8)
+            wide_signs |= (wide & 0x7FFFFFFFFFFFFFFFULL) + (1ULL << 52)
+    return narrow_signs >> 31 or wide_signs >> 63
 
 
 cdef class Walker:
@@ -186,7 +206,9 @@ cdef class Walker:
             <uint8_t*>address(subsets if len(subsets) else None), values.shape[1], subsets.shape[1],
         )
 
-    def add_dense(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite):
+    def add_dense(
+        self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite
+    ):
         """Add trees first to last into `out`, for a range of X's rows or of the chosen `rows`.
         Returns whether those hold NaN or infinity, unless they are known to be `finite`."""
         cdef const void* cells = address(X)
@@ -196,12 +218,20 @@ cdef class Walker:
         cdef bint single = X.itemsize == 4, odd
         with nogil:
             if single:
-                odd = add_dense(&self.forest, first, last, <const float*>cells, n_features, chosen, start, stop, sums, n_out, finite)
+                odd = add_dense(
+                    &self.forest, first, last, <const float*>cells, n_features, chosen, start, stop,
+                    sums, n_out, finite
+                )
             else:
-                odd = add_dense(&self.forest, first, last, <const double*>cells, n_features, chosen, start, stop, sums, n_out, finite)
+                odd = add_dense(
+                    &self.forest, first, last, <const double*>cells, n_features, chosen, start,
+                    stop, sums, n_out, finite
+                )
         return odd
 
-    def add_sparse(self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite):
+    def add_sparse(
+        self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite
+    ):
         """The same for finite CSR rows, each of which is spread out in its turn."""
         cdef const void* data = address(X.data)
         cdef const int* indices = <const int*>address(X.indices)
@@ -219,9 +249,13 @@ cdef class Walker:
             for i in range(start, stop):
                 row = chosen[i] if chosen else i
                 for at in range(starts[row], starts[row + 1]):
-                    dense[indices[at]] = (<const float*>data)[at] if single else (<const double*>data)[at]
+                    dense[indices[at]] = (<const float*>data)[at] if single else (
+                        <const double*>data
+                    )[at]
                 row_sums = sums + row * n_out
-                add_block(&self.forest, first, last, &dense_row, &row_sums, 1, self.forest.subsets == NULL)
+                add_block(
+                    &self.forest, first, last, &dense_row, &row_sums, 1, self.forest.subsets == NULL
+                )
                 for at in range(starts[row], starts[row + 1]):
                     dense[indices[at]] = 0
         free(dense)

@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 import sklearn.tree
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastml
@@ -264,3 +266,38 @@ def test_names_stay_text():
     assert len(file.getvalue().splitlines()) == 9
     assert 'a"' not in file.getvalue()
     assert "<b>" not in export_graphviz(model, special_characters=True, **options)
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 2**32 - 1),
+    st.sampled_from(
+        ["gini", "entropy", "gain_ratio", "squared_error", "poisson", "absolute_error"]
+    ),
+    st.fixed_dictionaries(
+        {
+            "splitter": st.sampled_from(["best", "random"]),
+            "categorical_features": st.sampled_from([None, [0, 1]]),
+            "categorical_split": st.sampled_from(["subset", "multiway"]),
+            "max_features": st.sampled_from([None, 2]),
+            "max_leaf_nodes": st.sampled_from([None, 9]),
+            "min_samples_leaf": st.sampled_from([1, 4]),
+            "ccp_alpha": st.sampled_from([0, 0.001]),
+        }
+    ),
+)
+def test_training_rows_reach_the_leaves_that_count_them(seed, criterion, params):
+    rng = np.random.default_rng(seed)
+    n_rows, n_outputs = rng.choice([1, 2, 30, 300, 1200]), rng.choice([1, 1, 2])
+    X = rng.integers(0, [3, 20, 1, 50, 10**6], (n_rows, 5)) * (rng.random((n_rows, 5)) < 0.7) - 1.0
+    X[:, 2] = rng.random(n_rows) < 0.05
+    X[rng.random(X.shape) < rng.choice([0, 0.1])] = np.nan
+    y = rng.integers(1, rng.choice([3, 12]), (n_rows, n_outputs))
+    weights = np.exp(rng.normal(size=n_rows) * rng.choice([0, 1, 30]))
+    classify = criterion in ("gini", "entropy", "gain_ratio")
+    model = DecisionTreeClassifier if classify else DecisionTreeRegressor
+    model = model(criterion=criterion, random_state=0, **params).fit(X, y, weights)
+    tree = model.tree_
+    assert_array_equal(np.bincount(model.apply(X))[tree.leaves], tree.leaf_samples)
+    assert tree.leaf_samples.min() >= min(params["min_samples_leaf"], n_rows)
+    assert np.isfinite(tree.value).all() and np.isfinite(model.feature_importances_).all()

@@ -134,7 +134,7 @@ def _as_table(X: Any) -> Any:
         raise TypeError("Sparse data was passed for X, but categorical features need dense data.")
     if not hasattr(X, "columns"):
         if isinstance(X, np.ma.MaskedArray):
-            X = np.where(np.ma.getmaskarray(X), None, X.data)
+            X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
         X = np.asarray(X, None if hasattr(X, "dtype") else object)
         if X.ndim != 2:
             raise ValueError(f"Expected a 2D array for X, got one of shape {X.shape} instead.")

@@ -15,6 +15,8 @@ from fastml._runtime.config import thread_count
 from fastml._runtime.pool import run_tasks
 from fastml._runtime.progress import Progress
 
+_OWN_STREAM = 2**32  # above every tree's seed, so that draws and splits never share numbers
+
 
 def cumulative_shares(weights: Array) -> Array:
     """Running sums that end at exactly 1, as `resampling.rows_at` needs them."""
@@ -36,11 +38,12 @@ class Bootstrap(NamedTuple):
         shares = None if self.cumulative is None else frozen(self.cumulative, np.float64)
         if self.n_rows < 1 or not (shares is None or _are_shares(shares, self.n_rows)):
             raise ValueError("The model's record of its bootstrap samples is not valid.")
-        # Seeds of trees are below 2**32, so draws never share their stream.
-        draws = resampling.fractions(seed + 2**32, self.n_draws)
+        draws = resampling.fractions(seed + _OWN_STREAM, self.n_draws)
         return resampling.rows_at(draws, shares, self.n_rows)
 
     def counts(self, seed: int) -> Array:
+        if self.cumulative is None and self.n_rows > 0:
+            return resampling.even_counts(seed + _OWN_STREAM, self.n_draws, self.n_rows)
         return resampling.count_rows(self.rows(seed), self.n_rows)
 
 

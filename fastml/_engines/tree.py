@@ -21,7 +21,9 @@ _DTYPES = {
     "flags": np.uint8,
     "leaf_samples": np.int32,
     "subsets": np.uint8,
-}
+} | dict.fromkeys(
+    ("impurity", "split_threshold", "split_value", "leaf_weight", "leaf_value"), np.float64
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,25 +49,23 @@ class Tree:
     subsets: Array  # (categorical splits, bytes), lowest bit first
 
     def __post_init__(self) -> None:
-        for name, value in list(vars(self).items()):
-            if name != "n_features" and value is not None:
-                vars(self)[name] = frozen(value, _DTYPES.get(name, np.float64))
+        state = self.__dict__
+        for name, dtype in _DTYPES.items():
+            if state[name] is not None:
+                state[name] = frozen(state[name], dtype)
         n_nodes, width = len(self.feature), self.n_outputs * self.max_n_classes
-        n_splits, is_leaf = n_nodes // 2, self.children_right < 0
+        n_splits = n_nodes // 2
         if not (
             self.children_right.shape == self.feature.shape == self.flags.shape == (n_nodes,)
             and self.impurity.shape == (n_nodes,)
-            and tree_nodes.is_preorder(self.children_right)
             and self.split_threshold.shape == (n_splits,)
             and (self.split_value is None or self.split_value.shape == (n_splits, width))
             and self.leaf_samples.shape == self.leaf_weight.shape == (n_splits + 1,)
             and self.leaf_value.shape == (n_splits + 1, width)
             and self.subsets.ndim == 2
-            and len(self.subsets) == np.count_nonzero(self.flags & CATEGORICAL)
-            and not self.flags[0] & LINK
-            and not (is_leaf & (self.flags != 0)).any()
-            and ((self.feature < 0) == is_leaf).all()
-            and self.feature.max() < self.n_features
+            and tree_nodes.is_walkable(
+                self.children_right, self.feature, self.flags, self.n_features, len(self.subsets)
+            )
         ):
             raise ValueError(
                 "The arrays of tree_ do not describe a tree over the model's features."
@@ -133,7 +133,7 @@ class Tree:
 
     @property
     def max_n_classes(self) -> int:
-        return int(max(self.n_classes))
+        return int(max(self.n_classes.tolist()))
 
     @property
     def leaves(self) -> Array:

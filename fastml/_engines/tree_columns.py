@@ -59,7 +59,7 @@ def _list_unusual(columns: Columns, j: int, ranks: Array) -> None:
 
 def _rank_dense(columns: Columns, X: Array, categorical: Array, only_categorical: bool) -> None:
     n_rows, n_features = X.shape
-    shelf = _Shelf(n_rows, np.count_nonzero(categorical) if only_categorical else n_features)
+    shelf = _Shelf(n_rows, int(categorical.sum()) if only_categorical else n_features)
     nan_bits = np.empty((1, 1), np.uint64)
     tree_ranks.read_columns(np.full((1, 1), np.nan), 0, nan_bits)
 

@@ -73,6 +73,8 @@ class Grower:
         self._threads = thread_count() if shared else 1
         self._y_exponent = _extreme_exponent(max(y.max(), -y.min()), highest=400)
         self._loss_exponent = self._y_exponent * (2 if plan.criterion == "squared_error" else 1)
+        with np.errstate(over="ignore"):
+            self._least_decrease = float(np.ldexp(plan.min_impurity_decrease, -self._loss_exponent))
         self._growth = Growth(
             encoded.columns, frozen(np.ldexp(y, -self._y_exponent) if self._y_exponent else y),
             max(n_classes), CRITERIA.index(plan.criterion), plan.monotonic, plan.random,
@@ -80,6 +82,7 @@ class Grower:
         )  # fmt: skip
         self._idle: list[Searcher] = []
         self._cell_cost = y.shape[1] * (100 if plan.criterion == "absolute_error" else 3)
+        self._budget = _LONGEST_CALL // (3 * self._cell_cost)
 
     def _searcher(self) -> Searcher:
         try:
@@ -129,7 +132,7 @@ class Grower:
     def _grow_subtree(self, leaf: Leaf, progress: Progress) -> None:
         searcher = self._searcher()
         searcher.push(leaf)
-        while searcher.grow(_LONGEST_CALL // (3 * self._cell_cost)):
+        while searcher.grow(self._budget):
             progress.advance(0)
         self._idle.append(searcher)
         progress.advance(leaf.size)
@@ -138,6 +141,11 @@ class Grower:
         shared = self._threads > 1 and len(row_blocks(1 << 20, self._cost(root) / (1 << 20))) > 1
         share = self._cost(root) // (_SUBTREES_PER_THREAD * self._threads)
         largest = min(share, _LONGEST_CALL) if shared else _LONGEST_CALL
+        if self._cost(root) <= largest:
+            attacher.push(root)
+            while attacher.grow(self._budget):
+                checkpoint()
+            return
         pending, subtrees = [root], []
         with Progress("Growing a tree", root.size, "row") as progress:
             while pending:
@@ -191,15 +199,14 @@ class Grower:
         _, total = self._growth.plant(weights, repeats)
         if exponent := _extreme_exponent(min(total, sys.float_info.max)):
             _, total = self._growth.plant(np.ldexp(weights, -exponent), repeats)
-        with np.errstate(over="ignore"):
-            min_gain = np.ldexp(plan.min_impurity_decrease * total, -self._loss_exponent)
         root = self._growth.start(
             seed, plan.max_features, min(plan.max_depth or _UNLIMITED, _UNLIMITED),
             min(max(plan.min_samples_split, 2 * plan.min_samples_leaf), _UNLIMITED),
-            min(plan.min_samples_leaf, _UNLIMITED), plan.min_weight_fraction_leaf * total, min_gain,
+            min(plan.min_samples_leaf, _UNLIMITED), plan.min_weight_fraction_leaf * total,
+            self._least_decrease * total,
         )  # fmt: skip
         searcher = self._searcher()
-        self._idle.append(searcher)  # attaching uses none of its memory
+        self._idle.append(searcher)  # tasks may borrow it, since attaching uses none of its memory
         if plan.max_leaf_nodes is None:
             self._grow_depth_first(root, searcher)
         else:

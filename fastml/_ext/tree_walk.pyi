@@ -25,8 +25,24 @@ class Walker:
         subsets: _Array,
     ) -> None: ...
     def add_dense(
-        self, X: Any, rows: _Array | None, start: int, stop: int, first: int, last: int, out: _Array
+        self,
+        X: Any,
+        rows: _Array | None,
+        start: int,
+        stop: int,
+        first: int,
+        last: int,
+        out: _Array,
+        finite: bool,
     ) -> bool: ...
     def add_sparse(
-        self, X: Any, rows: _Array | None, start: int, stop: int, first: int, last: int, out: _Array
+        self,
+        X: Any,
+        rows: _Array | None,
+        start: int,
+        stop: int,
+        first: int,
+        last: int,
+        out: _Array,
+        finite: bool,
     ) -> bool: ...

@@ -167,7 +167,7 @@ class BaseForest(Members, TreeModel):
         self.estimators_ = kept + self._grow(data, seeds[len(kept) :].tolist())
         self._keep_outputs(data)
         for name in _OUT_OF_BAG:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.oob_score and self._bootstrap:
             self._score_out_of_bag(data, self._bootstrap)
         return self

@@ -1,4 +1,4 @@
-"""The two ways in which AdaBoost fits a round: a fastml tree on columns encoded once, or a clone."""
+"""How AdaBoost fits a round: a fastml tree on columns encoded once, or a clone."""
 
 from collections.abc import Callable
 from typing import Any

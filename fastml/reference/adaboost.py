@@ -35,7 +35,8 @@ def samme(
     n_rounds: int,
     learning_rate: float = 1.0,
 ) -> list[Round]:
-    rounds, n_classes = [], len(set(y))
+    rounds: list[Round] = []
+    n_classes = len(set(y))
     for _ in range(n_rounds):
         weights = normalised(weights)
         model = learn(weights)
@@ -68,7 +69,7 @@ def r2(
     loss: str = "linear",
 ) -> list[Round]:
     """`learn` is expected to fit a sample drawn by the weights, which must be positive."""
-    rounds = []
+    rounds: list[Round] = []
     for _ in range(n_rounds):
         weights = normalised(weights)
         model = learn(weights)

@@ -64,7 +64,7 @@ class BaseDecisionTree(TreeModel):
 
     def _with_tree(self, tree: Tree, seed: int) -> Self:
         member = object.__new__(type(self))
-        vars(member).update(vars(self), tree_=tree, random_state=seed)
+        member.__dict__.update(vars(self), tree_=tree, random_state=seed)
         return member
 
     @fits

@@ -55,7 +55,8 @@ class Description:
         return [printable(category) for category in categories[on_left == left].tolist()]
 
     def _multiway(self, node: int) -> list[Branch]:
-        branches, taken = [], []
+        branches: list[Branch] = []
+        taken = []
         while not branches or self.tree.flags[node] & LINK:
             missing = self.tree.flags[node] & MISSING_LEFT
             taken.append("(missing)" if missing else self._listed(node, left=True)[0])
