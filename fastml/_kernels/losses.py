@@ -30,6 +30,7 @@ from fastml._runtime.vector import Vector
 
 HINGE, SQUARED_HINGE, MODIFIED_HUBER, LOG, SOFTMAX = range(5)
 SQUARED, HUBER, INSENSITIVE, SQUARED_INSENSITIVE = range(5, 9)
+ABSOLUTE, QUANTILE, POISSON, GAMMA = range(9, 13)
 
 _KINDS = {
     "hinge": HINGE,
@@ -42,16 +43,20 @@ _KINDS = {
     "huber": HUBER,
     "epsilon_insensitive": INSENSITIVE,
     "squared_epsilon_insensitive": SQUARED_INSENSITIVE,
+    "absolute_error": ABSOLUTE,
+    "quantile": QUANTILE,
+    "poisson": POISSON,
+    "gamma": GAMMA,
 }
 
 
 class Loss(NamedTuple):
     kind: int
-    threshold: float  # the margin of a hinge, or the epsilon of a regression loss
+    threshold: float  # the margin of a hinge, the epsilon of a regression loss, or a quantile
 
 
 def named_loss(name: str, epsilon: float = 0.0) -> Loss:
-    """For Python callers: the loss that scikit-learn's SGD calls `name`."""
+    """For Python callers: the loss that scikit-learn calls `name`."""
     kind = _KINDS[name]
     return Loss(kind, float(epsilon if kind >= SQUARED else name != "perceptron"))
 
@@ -69,8 +74,36 @@ def log_loss(y: Vector, z: Vector) -> tuple[Vector, Vector, Vector]:
 
 
 @inline
+def squared_loss(y: Vector, z: Vector) -> tuple[Vector, Vector, Vector]:
+    residual = z - y
+    return 0.5 * residual * residual, residual, splat(z, 1.0)
+
+
+@inline
+def evaluate_boosted(loss: Loss, y: Vector, z: Vector) -> tuple[Vector, Vector, Vector]:
+    """`evaluate` for boosting's losses, kept apart so that linear models compile none of them.
+
+    Poisson and gamma are half deviances less their terms in y alone, and z is the log of the mean.
+    A loss that has no curvature reports 1, which makes a tree fit its gradient by least squares.
+    """
+    kind, quantile = loss
+    if kind == LOG:
+        return log_loss(y, z)
+    if kind == SQUARED:
+        return squared_loss(y, z)
+    if kind >= POISSON:
+        power = exp(z if kind == POISSON else 0.0 - z)
+        if kind == POISSON:
+            return power - y * z, power - y, power
+        return z + y * power, 1.0 - y * power, y * power
+    one = splat(z, 1.0)
+    slope = where(z > y, one, -1.0) if kind == ABSOLUTE else where(z > y, one, 0.0) - quantile
+    return slope * (z - y), slope, one
+
+
+@inline
 def evaluate(loss: Loss, y: Vector, z: Vector) -> tuple[Vector, Vector, Vector]:
-    """Value, gradient and curvature of any loss but softmax, which couples its scores."""
+    """Value, gradient and curvature of a linear model's loss; but softmax couples its scores."""
     kind, threshold = loss
     zero = splat(z, 0.0)
     if kind == LOG:
@@ -84,9 +117,9 @@ def evaluate(loss: Loss, y: Vector, z: Vector) -> tuple[Vector, Vector, Vector]:
         bent = minimum(2.0, gap) if kind == MODIFIED_HUBER else gap
         curved = (short > 0.0) & (bent == gap)
         return bent * (gap + gap - bent), -2.0 * y * bent, where(curved, 2.0, zero)
-    residual = z - y
     if kind == SQUARED:
-        return 0.5 * residual * residual, residual, zero + 1.0
+        return squared_loss(y, z)
+    residual = z - y
     inner = minimum(threshold, maximum(-threshold, residual))
     outer = residual - inner
     if kind == HUBER:

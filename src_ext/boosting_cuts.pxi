@@ -1,0 +1,167 @@
+# The best cut of a node's histogram, by the second-order gain of Chen and Guestrin.
+
+cdef double NOISE = 1e-11  # of a node's own score; a smaller gain is rounding
+cdef double CATEGORY_SUPPORT = 10  # rows
+
+
+cdef inline double newton_value(const Limits* limits, const Node* node, Sums sums) noexcept nogil:
+    cdef double value = -sums.gradient / (curvature_of(limits, sums) + limits.l2)
+    return min(max(value, node.floor), node.ceiling)
+
+
+cdef inline double score_of(const Limits* limits, Sums sums, double value) noexcept nogil:
+    """Twice the fall of the loss's quadratic model, if these rows get this value."""
+    return -value * (2.0 * sums.gradient + value * (curvature_of(limits, sums) + limits.l2))
+
+
+cdef int scan(
+    const Limits* limits, const Node* node, const Sums* bins, int step, int n, int feature, int direction, Cut* best
+) noexcept nogil:
+    """Move n bins, `step` apart, to one side in turn; its value may not exceed the other's if
+    `direction` is 1. Return the last bin moved for a cut that beats `best`, or else -1.
+
+    Sides with curvatures a and b score G²/(a + b) + d² (a + b)/(ab), where d is the first side's
+    gradient less its share of G. Bounds only lower that, so most cuts fail with no division.
+    """
+    cdef double l2 = limits.l2, whole = curvature_of(limits, node.total) + 2 * l2
+    cdef double mean = node.total.gradient / whole, shared = mean * node.total.gradient
+    cdef double own = score_of(limits, node.total, node.value)
+    cdef double bar = ((best.gain + own) * (1 - NOISE / 10) - shared) / whole, a, d, gain, near_value, far_value
+    cdef int bits = limits.count_bits, found = -1, i = 0
+    cdef Sums near = Sums(0, 0), far
+    while i < n and count_of(limits, plus(near, bins[0])) < limits.min_rows:
+        near = plus(near, bins[0])
+        bins, i = bins + step, i + 1
+    for i in range(i, n):
+        near = plus(near, bins[0])
+        bins += step
+        a = (near.mass >> bits) + l2
+        d = near.gradient - mean * a
+        if cython.likely(d * d < bar * a * (whole - a)):
+            continue
+        far = minus(node.total, near)
+        if count_of(limits, far) < limits.min_rows or curvature_of(limits, far) < limits.min_curvature:
+            break
+        near_value, far_value = newton_value(limits, node, near), newton_value(limits, node, far)
+        if curvature_of(limits, near) < limits.min_curvature or direction * (near_value - far_value) > 0:
+            continue
+        gain = score_of(limits, near, near_value) + score_of(limits, far, far_value) - own
+        if gain > best.gain or (gain == best.gain and feature < best.feature):
+            best.gain, best.left, best.feature, found = gain, near, feature, i
+            bar = ((gain + own) * (1 - NOISE / 10) - shared) / whole
+    return found
+
+
+cdef void cut_numbers(const Growth* growth, const Node* node, int j, Cut* best) noexcept nogil:
+    """Missing values go right, alone if need be; then they are tried on the left."""
+    cdef const Feature* feature = growth.table.features + j
+    cdef const Sums* bins = node.histogram + feature.offset
+    cdef int last = feature.n_bins - 1
+    cdef int found = scan(&growth.limits, node, bins, 1, last + feature.has_missing, j, feature.monotonic, best)
+    if found >= 0:
+        best.bin, best.missing_left = found, False
+    if feature.has_missing and bins[last + 1].mass:
+        found = scan(&growth.limits, node, bins + last, -1, last, j, -feature.monotonic, best)
+        if found >= 0:
+            best.bin, best.missing_left, best.left = last - 1 - found, True, minus(node.total, best.left)
+
+
+cdef void cut_categories(const Growth* growth, const Node* node, int j, Cut* best) noexcept nogil:
+    """Fisher's grouping: order the categories by their smoothed step, and take up to half from
+    either end to the left. Rare categories stay on the right."""
+    cdef const Limits* limits = &growth.limits
+    cdef const Feature* feature = growth.table.features + j
+    cdef const Sums* bins = node.histogram + feature.offset
+    cdef double rows_per_curvature = count_of(limits, node.total) / <double>curvature_of(limits, node.total)
+    cdef double key, smoothing = CATEGORY_SUPPORT * growth.curvature_scale
+    cdef double keys[256]
+    cdef Sums ordered[256]
+    cdef int codes[256]
+    cdef int n = 0, code, i, end, step, found
+    for code in range(feature.n_bins + feature.has_missing):
+        if curvature_of(limits, bins[code]) * rows_per_curvature >= CATEGORY_SUPPORT * (1 - NOISE):
+            key, i = bins[code].gradient / (curvature_of(limits, bins[code]) + smoothing), n
+            while i and keys[i - 1] > key:
+                keys[i], codes[i] = keys[i - 1], codes[i - 1]
+                i -= 1
+            keys[i], codes[i], n = key, code, n + 1
+    if n < 2:
+        return
+    for i in range(n):
+        ordered[i] = bins[codes[i]]
+    for step in range(1, -2, -2):
+        end = 0 if step > 0 else n - 1
+        found = scan(limits, node, ordered + end, step, (n + step) // 2, j, 0, best)
+        if found >= 0:
+            memset(best.subset, 0, sizeof(best.subset))
+            best.missing_left = False
+            for i in range(found + 1):
+                code = codes[end + i * step]
+                if code == feature.n_bins:
+                    best.missing_left = True
+                else:
+                    best.subset[code >> 3] |= 1 << (code & 7)
+
+
+cdef void search_share(void* context, int s) noexcept nogil:
+    """Complete the pair's histograms for a range of bundles, and find each node's best cut there.
+    The larger node has taken over the parent's histogram, from which it subtracts its sibling's."""
+    cdef const Growth* growth = <Growth*>context
+    cdef const Table* table = &growth.table
+    cdef Share* share = growth.shares + s
+    cdef Sums* summed = growth.nodes[growth.pair[0]].histogram
+    cdef Sums* rest = growth.nodes[growth.pair[1]].histogram
+    cdef const Feature* feature
+    cdef const Node* node
+    cdef int b, member, j, i, side
+    for side in range(2):
+        share.best[side].feature = -1
+        node = growth.nodes + growth.pair[side]
+        share.best[side].gain = NOISE * fabs(score_of(&growth.limits, node.total, node.value))
+    for b in range(share.first_bundle, share.last_bundle):
+        merge_bundle(growth, b, summed)
+        for member in range(table.bundles[b].first, table.bundles[b].last):
+            j = table.members[member]
+            feature = table.features + j
+            if growth.wanted[1]:
+                for i in range(feature.offset, feature.offset + feature.n_bins + feature.has_missing):
+                    rest[i] = minus(rest[i], summed[i])
+            for side in range(2):
+                if not growth.wanted[side] or (growth.allowed and not growth.allowed[side * table.n_features + j]):
+                    continue
+                if feature.categorical:
+                    cut_categories(growth, growth.nodes + growth.pair[side], j, share.best + side)
+                else:
+                    cut_numbers(growth, growth.nodes + growth.pair[side], j, share.best + side)
+
+
+cdef void allow_interactions(const Growth* growth, int parent, uint8_t* allowed) noexcept nogil:
+    """Mark the features that may join those split on from the root down to `parent`."""
+    cdef Py_ssize_t n = growth.table.n_features, j, g
+    cdef const uint8_t* group
+    cdef int node = parent, distinct = 0
+    memset(allowed, 0, n)
+    while node >= 0:
+        distinct += not allowed[growth.nodes[node].cut.feature]
+        allowed[growth.nodes[node].cut.feature], node = True, growth.nodes[node].parent
+    if not growth.n_groups and distinct < growth.max_interacting:
+        memset(allowed, 1, n)
+    for g in range(growth.n_groups):
+        group, node = growth.groups + g * n, parent
+        while node >= 0 and group[growth.nodes[node].cut.feature]:
+            node = growth.nodes[node].parent
+        if node < 0:
+            for j in range(n):
+                allowed[j] |= group[j]
+
+
+cdef void draw_features(Growth* growth, uint8_t* allowed) noexcept nogil:
+    """Keep a random share of the allowed features: Knuth's selection sampling."""
+    cdef int remaining = 0, wanted, j
+    for j in range(growth.table.n_features):
+        remaining += allowed[j]
+    wanted = <int>ceil(growth.feature_share * remaining)
+    for j in range(growth.table.n_features):
+        if allowed[j]:
+            allowed[j] = random_fraction(&growth.seed) * remaining < wanted
+            wanted, remaining = wanted - allowed[j], remaining - 1
