@@ -32,7 +32,7 @@ def documents(X: Csr, start: int, stop: int) -> Csr:
 
 def expected_logs(parameters: Array) -> Array:
     """E[log p] for p drawn from the Dirichlet distribution of each row."""
-    logs = np.empty(parameters.shape)
+    logs: Array = np.empty(parameters.shape)
 
     def block(start: int, stop: int) -> None:
         own = np.maximum(parameters[start:stop], _LEAST_PARAMETER, out=logs[start:stop])

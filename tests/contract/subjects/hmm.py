@@ -30,9 +30,17 @@ class SequenceSubject(Subject):
 
     def peer_class(self):
         cls = getattr(hmmlearn.hmm, type(self.estimator).__name__)
-        return type(
-            cls.__name__, (cls,), {"fit": lambda model, X, y: cls.fit(model, X.astype(int))}
-        )
+
+        class Peer(cls):
+            """hmmlearn takes symbols as integers only; the contract's data is whole floats."""
+
+            def fit(self, X, y=None):
+                return super().fit(X.astype(int))
+
+            def predict_proba(self, X):
+                return super().predict_proba(X.astype(int))
+
+        return Peer
 
 
 def symbols(estimator):
