@@ -80,9 +80,10 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
     threads = thread_count() if len(tasks) > 1 else 1
     if threads == 1:
         results = []
-        for task in tasks:
-            checkpoint()
-            results.append(work(task))
+        with serial_blas:  # as on many threads, or products would round differently
+            for task in tasks:
+                checkpoint()
+                results.append(work(task))
         return results
 
     job, inbox = _Job(work, tasks), _inbox(threads)
