@@ -8,12 +8,11 @@ from fastml._api.base import fits
 from fastml._api.distributions import check_shaped
 from fastml._api.inputs import check_weights
 from fastml._api.targets import check_labels
+from fastml._api.wrapping import PROBABILISTIC, Wrapper
 from fastml._kernels.rows import Array
 from fastml.decision import _rules as rules
-from fastml.decision._wrapping import (
+from fastml.decision._posteriors import (
     PRIORS,
-    PROBABILISTIC,
-    Wrapper,
     check_priors,
     label_order,
     log_posteriors,

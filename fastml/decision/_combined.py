@@ -11,18 +11,17 @@ from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.inputs import check_columns, check_matrix, to_numbers
 from fastml._api.targets import check_labels
+from fastml._api.wrapping import PROBABILISTIC, fitted_copy
 from fastml._engines.matrix import to_scipy
 from fastml._kernels.rows import Array
-from fastml.decision._rules import reweigh
-from fastml.decision._wrapping import (
+from fastml.decision._posteriors import (
     PRIORS,
-    PROBABILISTIC,
     check_priors,
     class_shares,
-    fitted_copy,
     log_posteriors,
     training_priors,
 )
+from fastml.decision._rules import reweigh
 
 _MEMBERS = params.Rule(
     lambda members: (

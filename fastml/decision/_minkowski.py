@@ -7,10 +7,10 @@ from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.distributions import check_shaped
 from fastml._api.targets import check_targets
+from fastml._api.wrapping import PROBABILISTIC, Wrapper
 from fastml._engines.minkowski import minimise
 from fastml._kernels.rows import Array
 from fastml.decision._rules import check_posteriors
-from fastml.decision._wrapping import PROBABILISTIC, Wrapper
 
 MAX_LEVELS = 4096
 _POWER = params.real(0)

@@ -6,8 +6,8 @@ from sklearn.base import OutlierMixin
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.distributions import check_shaped
+from fastml._api.wrapping import Wrapper
 from fastml._kernels.rows import Array
-from fastml.decision._wrapping import Wrapper
 
 _CONTAMINATION = params.real(0, 0.5)
 

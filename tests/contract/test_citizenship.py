@@ -85,7 +85,7 @@ def is_plain(value):
         return is_plain(list(value.items()))
     if isinstance(value, BaseEstimator) or dataclasses.is_dataclass(value):
         return is_plain(vars(value))
-    leaves = numbers.Number | np.generic | str | np.random.RandomState | None
+    leaves = numbers.Number | np.generic | str | slice | np.random.RandomState | None
     return isinstance(value, leaves) or sp.issparse(value)
 
 

@@ -22,7 +22,6 @@ SUBJECTS = [
         peer=None,
         exempt={
             "test_a_bad_value_is_named_by_row_and_column": "Each member counts its own columns.",
-            "test_state_is_plain_and_pickles": "Slices, which fit any width, are not plain state.",
         },
     ),
 ]
