@@ -1,0 +1,172 @@
+"""Scoring fitted folds. Scorers that are named, or left to the default, use fastml's metrics."""
+
+import inspect
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring, make_scorer
+from sklearn.pipeline import Pipeline
+
+from fastml import metrics
+from fastml._api import params
+from fastml._kernels.rows import Array
+from fastml.model_selection._family import Fitted, Outcome
+from fastml.model_selection._folds import Side, take_params
+
+ONE_SCORING = params.NONE | params.instance_of(str) | params.CALLABLE
+SCORING = ONE_SCORING | params.instance_of(list, tuple, set, dict)
+ERROR_SCORE = params.one_of("raise") | params.instance_of(Number)
+SINGLE = "score"  # the name of a lone metric
+
+Metric = Callable[..., Any]
+_OF_PREDICTIONS: dict[str, Metric] = {
+    "accuracy": metrics.accuracy_score,
+    "r2": metrics.r2_score,
+    "neg_mean_squared_error": metrics.mean_squared_error,
+    "neg_root_mean_squared_error": metrics.root_mean_squared_error,
+    "neg_mean_absolute_error": metrics.mean_absolute_error,
+    "neg_mean_absolute_percentage_error": metrics.mean_absolute_percentage_error,
+} | {
+    f"{name}_{average}".removesuffix("_binary"): partial(metric, average=average)
+    for name, metric in (
+        ("f1", metrics.f1_score),
+        ("precision", metrics.precision_score),
+        ("recall", metrics.recall_score),
+    )
+    for average in ("binary", "micro", "macro", "weighted")
+}
+_RANKS = ("decision_function", "predict_proba")
+_OF_CONFIDENCES = {
+    "roc_auc": make_scorer(metrics.roc_auc_score, response_method=_RANKS),
+    "average_precision": make_scorer(metrics.average_precision_score, response_method=_RANKS),
+    "neg_log_loss": make_scorer(
+        metrics.log_loss, response_method="predict_proba", greater_is_better=False
+    ),
+}
+_DEFAULTS = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
+
+
+def is_several(scoring: Any) -> bool:
+    return isinstance(scoring, list | tuple | set | dict)
+
+
+def by_name(scoring: Any) -> dict[str, Any]:
+    if isinstance(scoring, dict):
+        return scoring
+    return {name: name for name in scoring} if is_several(scoring) else {SINGLE: scoring}
+
+
+def scorers_of(estimator: Any, scoring: Any) -> dict[str, Any]:
+    """scikit-learn's scorers, by the names of their results."""
+    if is_several(scoring):
+        check_scoring(estimator, scoring)
+    return {name: check_scoring(estimator, one) for name, one in by_name(scoring).items()}
+
+
+def _default_scoring(model: Any) -> str | None:
+    while type(model) is Pipeline:
+        model = model.steps[-1][1]
+    return _DEFAULTS.get(getattr(type(model), "score", None))
+
+
+def takes_weights(estimator: Any, scoring: Any) -> bool:
+    """Whether a scorer, or what it calls, has the parameter `sample_weight`."""
+    if isinstance(scoring, str):
+        return scoring in _OF_PREDICTIONS or takes_weights(estimator, check_scoring(None, scoring))
+    if hasattr(scoring, "set_score_request"):  # made by make_scorer, which tells it only here
+        return "sample_weight" in scoring.get_metadata_routing().score.requests
+    return "sample_weight" in inspect.signature(scoring or estimator.score).parameters
+
+
+def _as_number(score: Any, name: str) -> Any:
+    score = score.item() if hasattr(score, "item") and np.size(score) == 1 else score
+    if not isinstance(score, Number):
+        raise ValueError(f"scoring must return a number, but {name!r} gave {score!r}.")
+    return score
+
+
+class Scores:
+    """A judge whose outcomes hold a dict of scores, or a lone number, for each side.
+
+    `score_params` holds each scorer's arguments, for all rows.
+    """
+
+    def __init__(
+        self, estimator: Any, scoring: Any, score_params: dict[str, dict[str, Any]],
+        error_score: Any, train: bool, keep_model: bool = False,
+    ) -> None:  # fmt: skip
+        self.raises, self._error_score = isinstance(error_score, str), error_score
+        self._scorers, self._scoring = scorers_of(estimator, scoring), by_name(scoring)
+        self._params, self._several = score_params, is_several(scoring)
+        self._train, self._keep_model = train, keep_model
+        self._routed = get_config()["enable_metadata_routing"]
+
+    def __call__(self, fitted: Fitted) -> Outcome:
+        started = time.perf_counter()
+        test = self._score(fitted, "test")
+        outcome = Outcome(test, score_time=time.perf_counter() - started)
+        outcome.train = self._score(fitted, "train") if self._train else None
+        outcome.model = fitted.model if self._keep_model else None
+        return outcome
+
+    def _score(self, fitted: Fitted, side: Side) -> Any:
+        predictions: list[Any] = []
+        scores = {}
+        for name in self._scorers:
+            try:
+                scores[name] = self._one_score(name, fitted, side, predictions)
+            except Exception:
+                if self.raises:
+                    raise
+                scores[name] = self._error_score
+                warnings.warn(
+                    f"Scoring failed, so this fold's score is {self._error_score}.\n"
+                    f"{traceback.format_exc()}",
+                    stacklevel=2,
+                )
+        found = scores if self._several else scores[SINGLE]
+        if isinstance(found, dict):
+            return {name: _as_number(score, name) for name, score in found.items()}
+        return _as_number(found, SINGLE)
+
+    def _one_score(self, name: str, fitted: Fitted, side: Side, predictions: list[Any]) -> Any:
+        fold, scorer, scoring = fitted.fold, self._scorers[name], self._scoring[name]
+        extra = take_params(self._params.get(name, {}), fold.rows[side], fold.data.n_rows)
+        if fold.data.y is None:
+            return scorer(fitted.for_scorer(side), fold.X(side), **extra)
+        scoring = scoring or _default_scoring(fitted.sketch)
+        if isinstance(scoring, str) and not self._routed:
+            if metric := _OF_PREDICTIONS.get(scoring):
+                if not predictions:
+                    predictions.append(fitted.answer(side, "predict"))
+                score = metric(fold.y(side), predictions[0], **extra)
+                return -score if scoring.startswith("neg_") else score
+            scorer = _OF_CONFIDENCES.get(scoring, scorer)
+        return scorer(fitted.for_scorer(side), fold.X(side), fold.y(side), **extra)
+
+    def tabulate(self, table: Sequence[Sequence[Outcome]], side: Side) -> dict[str, Array]:
+        """Each metric's scores, by candidate and fold."""
+        found = [getattr(outcome, side) for row in table for outcome in row]
+        several = next((scores for scores in found if isinstance(scores, dict)), None)
+
+        def pick(scores: Any, name: str) -> Any:
+            if isinstance(scores, dict):
+                return scores[name]
+            return self._error_score if scores is None else scores
+
+        return {
+            name: np.array([pick(scores, name) for scores in found], float).reshape(len(table), -1)
+            for name in several or [SINGLE]
+        }
+
+
+def times(table: Sequence[Sequence[Outcome]], name: str) -> Array:
+    return np.array([[getattr(outcome, name) for outcome in row] for row in table])
