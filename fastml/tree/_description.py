@@ -1,5 +1,7 @@
 """A fitted tree in words, for any format. No step recurses, so any depth can be described."""
 
+import colorsys
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,3 +82,20 @@ class Description:
         named = "{" + ", ".join(self._listed(node, named_left)) + "}"
         relations = ("in", "not in") if named_left else ("not in", "in")
         return [Branch(left, relations[0], named), Branch(right, relations[1], named)]
+
+    @cached_property
+    def _shades(self) -> Any:
+        shades = -self.tree.impurity if self.tree.n_outputs > 1 else self.tree.value[:, 0, 0]
+        return (shades - shades.min()) / (np.ptp(shades) or 1)
+
+    def colour(self, node: int) -> str:
+        """A hue for each class, paler as the node is less pure or its value lower."""
+        tree, hue = self.tree, 0.07
+        if self.classifies and tree.n_outputs == 1:
+            shares = tree.value[node, 0]
+            second, first = np.sort(np.append(shares, 0))[-2:]
+            hue, strength = hue + shares.argmax() / len(shares), (first - second) / (1 - second)
+        else:
+            strength = self._shades[node]
+        channels = colorsys.hsv_to_rgb(hue % 1, 0.75 * strength, 1 - 0.1 * strength)
+        return "#" + bytes(round(255 * channel) for channel in channels).hex()

@@ -1,6 +1,5 @@
 """A fitted tree as indented text, or in Graphviz's DOT language."""
 
-import colorsys
 import html
 import os
 from collections import defaultdict
@@ -108,7 +107,7 @@ def _quoted(text: str) -> str:
 
 @dataclass
 class _Labels:
-    """The text and colour of the boxes in a graph."""
+    """The text of the boxes in a graph."""
 
     description: Description
     criterion: str | None
@@ -117,11 +116,6 @@ class _Labels:
     proportion: bool
     markup: bool
     symbolic_classes: bool
-
-    def __post_init__(self) -> None:
-        tree = self.description.tree
-        self._shades = -tree.impurity if tree.n_outputs > 1 else tree.value[:, 0, 0]
-        self._palest, self._darkest = self._shades.min(), self._shades.max()
 
     def _escaped(self, text: str) -> str:
         return html.escape(text).replace("\\", "&#92;") if self.markup else _quoted(text)
@@ -172,30 +166,18 @@ class _Labels:
             lines.append("class = " * named + self._symbol("y", best))
         return "<" + "<br/>".join(lines) + ">" if self.markup else '"' + "\\n".join(lines) + '"'
 
-    def colour(self, node: int) -> str:
-        """A hue for each class, paler as the node is less pure or its value lower."""
-        tree, hue = self.description.tree, 0.07
-        if self.description.classifies and tree.n_outputs == 1:
-            shares = tree.value[node, 0]
-            second, first = np.sort(np.append(shares, 0))[-2:]
-            hue, strength = hue + shares.argmax() / len(shares), (first - second) / (1 - second)
-        else:
-            strength = (self._shades[node] - self._palest) / (self._darkest - self._palest or 1)
-        channels = colorsys.hsv_to_rgb(hue % 1, 0.75 * strength, 1 - 0.1 * strength)
-        return "#" + bytes(round(255 * channel) for channel in channels).hex()
-
 
 def _graph_body(
     labels: _Labels, max_depth: int | None, filled: bool, rotate: bool, leaves_parallel: bool
 ) -> list[str]:
-    lines, ranks = [], defaultdict(list)
+    description, lines, ranks = labels.description, [], defaultdict(list)
     pending = [(0, 0, "")]
     while pending:
         node, depth, edge = pending.pop()
         shown = max_depth is None or depth <= max_depth
-        branches = labels.description.branches(node) if shown else []
+        branches = description.branches(node) if shown else []
         text = labels.text(node, branches) if shown else '"(...)"'
-        fill = f', fillcolor="{labels.colour(node) if shown else "#C0C0C0"}"' if filled else ""
+        fill = f', fillcolor="{description.colour(node) if shown else "#C0C0C0"}"' if filled else ""
         lines += [f"{node} [label={text}{fill}] ;", *([edge] if edge else [])]
         ranks[str(depth) if branches else "leaves"].append(str(node))
         for side, (child, relation, operand) in reversed(list(enumerate(branches))):
