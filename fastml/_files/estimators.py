@@ -1,0 +1,68 @@
+"""Which estimators a file may hold, and how they come apart and go together again."""
+
+from functools import cache
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from fastml._api.base import Estimator
+from fastml._catalogue import public_estimators
+from fastml._files.expected import check_fields
+from fastml._files.schema import COLUMNS, SCHEMAS
+
+_CONTAINERS = (Pipeline, FeatureUnion, FrozenEstimator)  # fitted when their members are
+_SEARCHES = (GridSearchCV, RandomizedSearchCV)
+# What belongs to a running fit, and scorers, which are made again from `scoring`.
+_NOT_STORED = {"_skl_callbacks", "_parent_callback_ctx", "_checked_cv_orig", "scorer_"}
+
+
+@cache
+def classes() -> dict[str, type]:
+    """By stored name: the public path below fastml, or "sklearn." and the name of the class."""
+    protocol = {f"sklearn.{cls.__name__}": cls for cls in _CONTAINERS + _SEARCHES}
+    return protocol | public_estimators()
+
+
+@cache
+def stored_names() -> dict[type, str]:
+    return {cls: name for name, cls in classes().items()}
+
+
+def take_apart(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters and the rest of the state."""
+    parameters = model.get_params(deep=False)
+    left_out = _NOT_STORED | parameters.keys()
+    if isinstance(model, Pipeline):
+        parameters["memory"] = None  # a folder of pickles, which a later fit would open
+    return parameters, {name: value for name, value in vars(model).items() if name not in left_out}
+
+
+def build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
+    """An estimator whose state has been checked as a whole."""
+    cls = classes()[name]
+    model = cls(**parameters)
+    for attribute in state:
+        if attribute in parameters or getattr(cls, attribute, None) is not None:
+            raise ValueError(f"the state of {name} would replace its {attribute}.")
+    vars(model).update(state)
+    if isinstance(model, Pipeline) and model.memory is not None:
+        raise ValueError("its Pipeline names a cache as memory.")
+    fitted = any(attribute.endswith("_") for attribute in state)
+    if fitted and isinstance(model, Estimator):
+        model._check_params()
+    if fitted or cls in _CONTAINERS:
+        check_fields(vars(model), COLUMNS | SCHEMAS.get(name, {}), name)
+    if fitted and cls in _SEARCHES:
+        model.scorer_ = _scorers(model.estimator, model.scoring)
+    return model
+
+
+def _scorers(estimator: Any, scoring: Any) -> Any:
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, dict):
+        return {name: check_scoring(estimator, each) for name, each in scoring.items()}
+    return check_scoring(estimator, scoring)
