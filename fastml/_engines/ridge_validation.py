@@ -1,6 +1,5 @@
 """Cross-validation of least squares that reads each row once for all folds."""
 
-from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from fastml._engines.centred import Design
 from fastml._engines.least_squares import Problem, pose
 from fastml._engines.matrix import frozen, take_rows
-from fastml._engines.moments import cross_moments, merge, moments
+from fastml._engines.moments import Moments, cross_moments, merge, moments
 from fastml._kernels.rows import Array, Csr, Matrix
 
 _MOST_KEPT_VALUES = 2**26  # in the scatter matrices of all folds
@@ -20,32 +19,42 @@ def _is_partition(splits: list[tuple[Array, Array]], n_rows: int) -> bool:
     return all((np.bincount(np.concatenate(rows), minlength=n_rows) == 1).all() for rows in groups)
 
 
-def training_problems(
-    X: Matrix, Y: Array, weights: Array | None, intercept: bool, splits: list[tuple[Array, Array]],
-    widest_sparse: float,
-) -> Iterator[Problem]:  # fmt: skip
-    """The problem of each split's training rows; from merged moments where that is possible."""
-    (n_rows, d), folds = X.shape, []
-    all_weights = np.ones(n_rows) if weights is None else weights
-    counts = [int(np.count_nonzero(all_weights[train])) for train, _ in splits]
-    if not all(counts) or not all(len(test) for _, test in splits):
-        raise ValueError("Every split of cv needs test rows, and training rows of positive weight.")
-    if (
-        min(counts) > d
-        and (d <= widest_sparse or not isinstance(X, Csr))
-        and len(splits) * max(d**2, n_rows, 1000 * len(splits)) <= _MOST_KEPT_VALUES
-        and _is_partition(splits, n_rows)
-    ):
-        folds = [cross_moments(X, weights, Y, rows=test) for _, test in splits]
-    for k, (train, test) in enumerate(splits):
-        if folds:
-            masked = np.array(all_weights)
-            masked[test] = 0
-            merged = reduce(merge, folds[:k] + folds[k + 1 :])
-            yield Problem(X, Y, frozen(masked), intercept, merged, counts[k])
-        else:
+class Folds:
+    """The problem of each split's training rows; from merged `moments` where that is possible."""
+
+    def __init__(
+        self, X: Matrix, Y: Array, weights: Array | None, intercept: bool,
+        splits: list[tuple[Array, Array]], widest_sparse: float,
+    ) -> None:  # fmt: skip
+        self._X, self._Y, self._weights, self._splits = X, Y, weights, splits
+        self._intercept, self._widest_sparse, (n_rows, d) = intercept, widest_sparse, X.shape
+        self._counts = [
+            len(train) if weights is None else int(np.count_nonzero(weights[train]))
+            for train, _ in splits
+        ]
+        if not all(self._counts) or not all(len(test) for _, test in splits):
+            raise ValueError(
+                "Every split of cv needs test rows, and training rows of positive weight."
+            )
+        self.moments: list[Moments] = []  # of each split's test rows
+        if (
+            min(self._counts) > d
+            and (d <= widest_sparse or not isinstance(X, Csr))
+            and len(splits) * max(d**2, n_rows, 1000 * len(splits)) <= _MOST_KEPT_VALUES
+            and _is_partition(splits, n_rows)
+        ):
+            self.moments = [cross_moments(X, weights, Y, rows=test) for _, test in splits]
+
+    def problem(self, k: int) -> Problem:
+        X, Y, weights, (train, test) = self._X, self._Y, self._weights, self._splits[k]
+        if not self.moments:
             own = None if weights is None else frozen(weights[train])
-            yield pose(take_rows(X, train), frozen(Y[train]), own, intercept, widest_sparse)
+            rows = take_rows(X, train)
+            return pose(rows, frozen(Y[train]), own, self._intercept, self._widest_sparse)
+        masked = np.ones(len(Y)) if weights is None else np.array(weights)
+        masked[test] = 0
+        merged = reduce(merge, self.moments[:k] + self.moments[k + 1 :])
+        return Problem(X, Y, frozen(masked), self._intercept, merged, self._counts[k])
 
 
 def r_squared(

@@ -1,7 +1,10 @@
 """Encoding X once for any number of trees: each column becomes ranks of 8, 16 or 32 bits."""
 
 import threading
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,12 +103,42 @@ def _rank_sparse(columns: Columns, X: Csr) -> None:
     columns.set_sparse(with_zero, rows, starts, ranks, int(ranks[-1]), levels)
 
 
+class LastEncoding:
+    """Lets one fit after another on equal data use the first one's encoding."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[Any], EncodedColumns] | None = None
+
+    @contextmanager
+    def reused(self) -> Iterator[None]:
+        token = _remembered.set(self)
+        try:
+            yield
+        finally:
+            _remembered.reset(token)
+
+    def of(self, X: Matrix, n_categories: Array | None, random: bool) -> EncodedColumns:
+        stored, *layout = X if isinstance(X, Csr) else (X,)
+        key = [stored.dtype.char, random, n_categories, *layout, stored.view(f"u{stored.itemsize}")]
+        if self._last is None or not all(map(np.array_equal, self._last[0], key)):
+            self._last = key, _encode(X, n_categories, random)
+        return self._last[1]
+
+
+_remembered: ContextVar[LastEncoding | None] = ContextVar("remembered", default=None)
+
+
 def encode_columns(X: Matrix, n_categories: Array | None, random: bool) -> EncodedColumns:
     """Encode a checked matrix, row-major or column-major, which must outlive the result unchanged.
 
     `n_categories` is positive for each column of category codes. `random` thresholds are drawn
     between values, so they get a column-major copy in place of ranks.
     """
+    last = _remembered.get()
+    return last.of(X, n_categories, random) if last else _encode(X, n_categories, random)
+
+
+def _encode(X: Matrix, n_categories: Array | None, random: bool) -> EncodedColumns:
     n_rows, n_features = X.shape
     columns = Columns(n_rows, n_features)
     if n_categories is None:

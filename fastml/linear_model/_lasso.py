@@ -251,14 +251,19 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
             for k, problem in enumerate(problems(X, Y, weights, self.fit_intercept, coef, False)):
                 outcomes.append(problem.solve(penalty, float(self.tol), self.max_iter))
                 coef[k], intercept[k] = problem.coef, problem.intercept
+        self._keep(coef, intercept, outcomes, X.dtype, y.ndim == 1)
+        return self
+
+    def _keep(
+        self, coef: Array, intercept: Array, outcomes: list[Outcome], dtype: Any, flat: bool
+    ) -> None:
         report(type(self).__name__, outcomes, self.max_iter)
         gaps, iterations, _ = zip(*outcomes, strict=True)
-        single = Y.shape[1] == 1
-        self.coef_ = (coef[0] if single else coef).astype(X.dtype)
-        self.intercept_ = intercept.astype(X.dtype)[0 if y.ndim == 1 else slice(None)]
+        single = len(coef) == 1
+        self.coef_ = (coef[0] if single else coef).astype(dtype)
+        self.intercept_ = intercept.astype(dtype)[0 if flat else slice(None)]
         self.dual_gap_ = gaps[0] if single else np.array(gaps)
         self.n_iter_ = iterations[0] if single else list(iterations)
-        return self
 
     @property
     def sparse_coef_(self) -> Any:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from fastml._api.base import fits
 from fastml._api.params import BOOLEAN, N_JOBS, Rule, real
-from fastml._engines.least_squares import solve
+from fastml._engines.least_squares import Problem, solve
 from fastml._engines.regression_statistics import Statistics, statistics
 from fastml._kernels.rows import Array
 from fastml.linear_model._least_squares_base import LeastSquaresModel
@@ -101,13 +101,15 @@ class LinearRegression(LeastSquaresModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit dense or sparse X to one target or several. Statistics read weights as precisions."""
         X, y, weights = self._read(X, y, sample_weight)
-        problem = self._pose(X, y, weights, _WIDEST_SPARSE)
+        self._solve(self._pose(X, y, weights, _WIDEST_SPARSE), y)
+        return self
+
+    def _solve(self, problem: Problem, y: Array) -> None:
         cutoff = self.tol if self.tol > _DEFAULT_TOL else 0.0
         solution = solve(problem, positive=self.positive, cutoff=cutoff, tol=self.tol)
         self._warn_unless_converged(solution)
         self._keep(problem, solution.coef, y.ndim == 1)
         self._statistics = statistics(problem, solution)
-        return self
 
     def _inference(self) -> Statistics:
         self._require_fitted()

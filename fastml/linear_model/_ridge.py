@@ -26,7 +26,7 @@ from fastml._api.params import (
 from fastml._engines.least_squares import Problem, solve
 from fastml._engines.matrix import take_rows, to_scipy
 from fastml._engines.ridge_spectrum import leave_one_out, ridge_coef, spectrum
-from fastml._engines.ridge_validation import r_squared, training_problems
+from fastml._engines.ridge_validation import Folds, r_squared
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
 from fastml.linear_model._least_squares_base import LeastSquaresModel
@@ -128,11 +128,14 @@ class Ridge(_RidgeModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit dense or sparse X to one target or several."""
         X, y, weights = self._read(X, y, sample_weight)
+        self._solve(self._pose(X, y, weights, _WIDEST_SPARSE), y)
+        return self
+
+    def _solve(self, problem: Problem, y: Array) -> None:
         alphas, n_targets = _penalties(self.alpha, "alpha", real(0), "Ridge"), y[0].size
         if len(alphas) not in (1, n_targets):
             raise ValueError(f"alpha has {len(alphas)} penalties, but y has {n_targets} targets.")
-        problem = self._pose(X, y, weights, _WIDEST_SPARSE)
-        coef, n_iter = np.empty((X.shape[1], n_targets)), np.zeros(n_targets, np.int32)
+        coef, n_iter = np.empty((problem.X.shape[1], n_targets)), np.zeros(n_targets, np.int32)
         for alpha in sorted(set(alphas.tolist())):
             shared = len(alphas) == 1
             targets: Any = slice(None) if shared else np.flatnonzero(alphas == alpha)
@@ -146,7 +149,6 @@ class Ridge(_RidgeModel):
         self._keep_targets(problem, coef, y)
         self.n_iter_ = None if solution.n_iter is None else n_iter
         self.solver_ = solution.method
-        return self
 
 
 class _Predictions(RegressorMixin, BaseEstimator):
@@ -296,11 +298,10 @@ class RidgeCV(_RidgeModel):
         scorer = get_scorer(self.scoring)
         model.n_features_in_ = X.shape[1]
         splits = [tuple(np.arange(len(y))[rows] for rows in split) for split in splits]
-        problems = training_problems(
-            X, Y, weights, bool(self.fit_intercept), splits, _WIDEST_SPARSE
-        )
+        folds = Folds(X, Y, weights, bool(self.fit_intercept), splits, _WIDEST_SPARSE)
         with Progress("RidgeCV", len(splits), "fold") as progress:
-            for problem, (_, test) in zip(problems, splits, strict=True):
+            for number, (_, test) in enumerate(splits):
+                problem = folds.problem(number)
                 X_test, own = take_rows(X, test), None if weights is None else weights[test]
                 if problem.needs_iteration:
                     coefs = [solve(problem, alpha, tol=_DEFAULT_TOL).coef for alpha in alphas]

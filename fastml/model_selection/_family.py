@@ -23,6 +23,10 @@ def memory_bound() -> int:
     return int(get_config()["working_memory"] * 2**20)
 
 
+def only_weights(fit_params: Mapping[str, Any]) -> bool:
+    return fit_params.keys() <= {"sample_weight"}
+
+
 class Fitted:
     """A model fitted on a fold.
 
@@ -116,6 +120,12 @@ class Family:
         for number, candidate in self.models.items():
             fold.fit(model := fresh(candidate, fold.seed))
             yield number, Fitted(model, fold)
+
+    def adopt(self, number: int, fitted: Any, fold: Fold) -> Any:
+        """A candidate with its own parameters, and the fitted state of a relative."""
+        model = fresh(self.models[number], fold.seed)
+        model.__dict__ = vars(fitted) | vars(model)
+        return model
 
     def run(self, fold: Fold, judge: Judge) -> dict[int, Outcome]:
         """Fit and judge every candidate. They bear the time of fitting in equal parts."""

@@ -74,7 +74,10 @@ def scorers_of(estimator: Any, scoring: Any) -> dict[str, Any]:
 def _default_scoring(model: Any) -> str | None:
     while type(model) is Pipeline:
         model = model.steps[-1][1]
-    return _DEFAULTS.get(getattr(type(model), "score", None))
+    score: Any = getattr(type(model), "score", None)
+    # fastml wraps the method, to notice lazy arrays.
+    ours = type(model).__module__.startswith("fastml.")
+    return _DEFAULTS.get(inspect.unwrap(score) if ours else score)
 
 
 def takes_weights(estimator: Any, scoring: Any) -> bool:

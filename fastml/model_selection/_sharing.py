@@ -9,12 +9,16 @@ from typing import Any
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 
+from fastml import ensemble, linear_model, neighbors, svm, tree
 from fastml._api.base import Estimator
 from fastml._api.params import InvalidParameterError
 from fastml._runtime.pool import run_tasks
+from fastml.model_selection import _share_linear, _share_svm
 from fastml.model_selection._candidates import fingerprint, fresh
 from fastml.model_selection._family import Family, Fitted, Judge, Outcome
 from fastml.model_selection._folds import Fold, Side
+from fastml.model_selection._share_neighbors import Neighbours
+from fastml.model_selection._share_trees import Boosters, Trees
 
 _RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 _SIDES: tuple[Side, ...] = ("train", "test")
@@ -123,7 +127,28 @@ class Pipelines(Family):
 
 
 # By exact type, since a subclass may fit or predict in its own way.
-_FAMILIES: dict[type, type[Family]] = {Pipeline: Pipelines}
+_FAMILIES: dict[type, type[Family]] = {
+    Pipeline: Pipelines,
+    svm.SVC: _share_svm.Classifiers,
+    svm.SVR: _share_svm.Regressors,
+    linear_model.LinearRegression: _share_linear.LeastSquares,
+    linear_model.Ridge: _share_linear.LeastSquares,
+    linear_model.Lasso: _share_linear.ElasticNets,
+    linear_model.ElasticNet: _share_linear.ElasticNets,
+    linear_model.LogisticRegression: _share_linear.LogisticRegressions,
+    neighbors.KNeighborsClassifier: Neighbours,
+    neighbors.KNeighborsRegressor: Neighbours,
+    tree.DecisionTreeClassifier: Trees,
+    tree.DecisionTreeRegressor: Trees,
+    ensemble.RandomForestClassifier: Trees,
+    ensemble.RandomForestRegressor: Trees,
+    ensemble.ExtraTreesClassifier: Trees,
+    ensemble.ExtraTreesRegressor: Trees,
+    ensemble.AdaBoostClassifier: Trees,
+    ensemble.AdaBoostRegressor: Trees,
+    ensemble.HistGradientBoostingClassifier: Boosters,
+    ensemble.HistGradientBoostingRegressor: Boosters,
+}
 
 
 def _key(model: Any, fit_params: Mapping[str, Any]) -> Hashable | None:
