@@ -1,5 +1,6 @@
 """The base of every estimator: checked parameters, fits that fail cleanly, checked state."""
 
+from abc import ABCMeta
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
@@ -12,6 +13,8 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._api.dask_inputs import is_dask, refuse_dask
+from fastml._api.lazy import divert_dask
 from fastml._api.params import Rule
 from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array
@@ -26,8 +29,18 @@ _derived: WeakKeyDictionary["Estimator", dict[str, tuple[tuple[Any, ...], Any]]]
 _derived = WeakKeyDictionary()
 
 
-class Estimator(BaseEstimator):
+class _NoticesDask(ABCMeta):
+    """Runs after scikit-learn has wrapped `transform`, in code that would gather a lazy result."""
+
+    def __init__(cls, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        divert_dask(cls)
+
+
+class Estimator(BaseEstimator, metaclass=_NoticesDask):
     _rules: ClassVar[dict[str, Rule]] = {}
+    _trains_on_dask: ClassVar[bool] = False  # whether `fit` and its kin handle a Dask X
+    _reads_sequences: ClassVar[bool] = False  # whether a row's prediction depends on its neighbours
 
     @classmethod
     def _warmup_example(cls) -> "Estimator | None":
@@ -73,6 +86,17 @@ class Estimator(BaseEstimator):
         return cast("Derived", value)
 
 
+def _check_dask_arguments(model: Estimator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if not is_dask(args[0] if args else kwargs.get("X")):
+        for name, value in (*zip(("X", "y", "An argument"), args, strict=False), *kwargs.items()):
+            refuse_dask(value, name)
+    elif not model._trains_on_dask:
+        raise TypeError(
+            f"{type(model).__name__} cannot train on partitioned data, and fastml never gathers a "
+            "Dask collection unasked. If it fits in memory, pass X.compute()."
+        )
+
+
 def fits(method: Method) -> Method:
     """Decorate `fit` and its kin: check parameters, set up threads, and undo a failed fit.
 
@@ -82,6 +106,8 @@ def fits(method: Method) -> Method:
     @wraps(method)
     def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         self._check_params()
+        if any(map(is_dask, (*args, *kwargs.values()))):
+            _check_dask_arguments(self, args, kwargs)
         before = self.__dict__.copy()
         try:
             with self._threads(), serial_blas:

@@ -47,12 +47,17 @@ def classes_and_weights(
 ) -> tuple[Array, Array, Array, Array]:
     """The classes, each row's code and weight, and each class's factor."""
     classes, codes = encode_labels(check_labels(y, n_rows))
+    weights = check_weights(sample_weight, n_rows)
+    return classes, codes, weights, checked_factors(class_weight, classes, codes, weights)
+
+
+def checked_factors(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
+    """Each class's factor, for a fit that needs two classes and some weight."""
     if len(classes) < 2:
         raise ValueError(
             f"y needs at least 2 classes, but holds only one class: {classes.tolist()[0]!r}."
         )
-    weights = check_weights(sample_weight, n_rows)
     factors = class_weights(class_weight, classes, codes, weights)
     if class_weight is not None and not weights @ factors[codes] > 0:
         raise ValueError("class_weight leaves no row with any weight.")
-    return classes, codes, weights, factors
+    return factors

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_array, validate_data
 
 from fastml._api.base import Estimator
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.sparse import canonical_csr
 from fastml._engines.matrix import frozen, row_major
 from fastml._kernels.rows import Array, Csr, Matrix, values
@@ -50,6 +51,9 @@ def _place(index: tuple[int, ...]) -> str:
 
 def to_numbers(data: Any, name: str, ndim: int | None = 2) -> Any:
     """A NumPy array of numbers in any layout, or a SciPy sparse matrix. Gaps become NaN."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf" and ndim in (None, data.ndim):
+        return data
+    refuse_dask(data, name)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(float_dtype(data.dtype)), np.nan)
     elif hasattr(data, "iloc") and data.ndim == 2 and (array := _frame_values(data)) is not None:
@@ -171,7 +175,9 @@ def check_X(estimator: Estimator, X: Any, *, reset: bool, **options: Any) -> Any
     return matrix
 
 
-def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Array:
+def check_weights(
+    weights: Any, n_rows: int, name: str = "sample_weight", allow_zero: bool = False
+) -> Array:
     """Read-only float64 weights, one per row: finite, not negative, not all zero. None is ones."""
     if weights is None:
         return frozen(np.ones(n_rows))
@@ -185,6 +191,6 @@ def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Arr
     if checked.min() < 0:
         row = int(np.argmax(checked < 0))
         raise ValueError(f"Negative values in {name} are not allowed: {checked[row]} at row {row}.")
-    if not checked.any():
+    if not (allow_zero or checked.any()):
         raise ValueError(f"Every weight in {name} is zero; at least one must be non-zero.")
     return checked

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.utils.validation import column_or_1d
 
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.inputs import require_finite, to_numbers
 from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array
@@ -17,6 +18,7 @@ def _require_dense(y: Any, name: str) -> None:
         raise ValueError(
             f"This estimator requires {name} to be passed, but the target {name} is None."
         )
+    refuse_dask(y, name)
     if sp.issparse(y):
         raise TypeError(f"Sparse data was passed for {name}, but dense data is required.")
 

@@ -28,6 +28,11 @@ def triangle_of(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def stacked_triangle(a: Array, b: Array) -> Array:
+    """R of the rows of both."""
+    return triangle_of(np.concatenate([a, b]))
+
+
 def may_copy(X: Matrix) -> bool:
     """Whether a dense copy is allowed. A small sparse matrix is no more than a chunk."""
     return not isinstance(X, Csr) or X.shape[0] * X.shape[1] <= _SMALL_SPARSE
@@ -249,15 +254,16 @@ class Design:
 
     def triangle(self, Y: Array) -> Array:
         """R of the QR decomposition of ``[Z, sqrt(weights) * Y]``, from those of its chunks."""
-        lead = int(self.centred)  # a column of ones absorbs the rounding of the means
+        lead = int(self.centred)
+        return self.full_triangle(Y)[lead:, lead:]
+
+    def full_triangle(self, Y: Array) -> Array:
+        """`triangle` behind a column of ones, if centred, which absorbs the means' rounding."""
+        lead = int(self.centred)
         width = lead + self.shape[1] + Y.shape[1]
 
         def of_chunk(rows: slice) -> Array:
             ones, targets = self.roots[rows, None][:, :lead], self.weigh(np.array(Y[rows]), rows)
             return triangle_of(np.concatenate([ones, self.rows(rows), targets], axis=1))
 
-        def of_both(a: Array, b: Array) -> Array:
-            return triangle_of(np.concatenate([a, b]))
-
-        R: Array = fold_chunks(of_chunk, of_both, self.shape, 3 * width, max(2048, 8 * width))
-        return R[lead:, lead:]
+        return fold_chunks(of_chunk, stacked_triangle, self.shape, 3 * width, max(2048, 8 * width))

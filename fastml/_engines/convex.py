@@ -8,7 +8,7 @@ from fastml._engines import proximal_newton, quasi_newton
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import Ridge
 from fastml._engines.data_fit import DataFit
-from fastml._engines.design import sampled_spread, shift_far_columns
+from fastml._engines.design import Spread, sampled_spread, shift_far_columns
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import SQUARED, Loss
 from fastml._kernels.rows import Array, Matrix
@@ -26,9 +26,9 @@ class SmoothProblem:
 
     def __init__(
         self, X: Matrix, loss: Loss, targets: Array, weights: Array, n_outputs: int, bias: float,
-        tol: float, sparse_penalty: bool,
+        tol: float, sparse_penalty: bool, spread: Spread | None = None,
     ) -> None:  # fmt: skip
-        self._spread, self._origin = sampled_spread(X, weights), np.zeros(X.shape[1])
+        self._spread, self._origin = spread or sampled_spread(X, weights), np.zeros(X.shape[1])
         single = X.dtype == np.float32 and n_outputs > 1 and tol >= _FLOAT32_TOL
         reach = 30.0 if single else 1e4  # deviations from 0 that the products can bear
         if bias == math.inf:
@@ -58,11 +58,18 @@ class SmoothProblem:
         if penalty.l1:
             found = proximal_newton.minimise(fit, penalty, share, self._spread, stopping, start)
         else:
-            ridge = Ridge(penalty.l2, penalty.l2 * share**2 if self._bias else math.inf)
+            ridge = self._ridge(penalty)
+            start = self._cold_start(ridge) if start is None else start
             found = quasi_newton.minimise(fit, ridge, self._spread, stopping, start, self._unit)
             if fit.coupled:  # as the minimum does, but for rounding
                 found.theta[:] -= found.theta.mean(axis=1, keepdims=True)
         return found._replace(theta=self._unshifted(found.theta))
+
+    def _ridge(self, penalty: Penalty) -> Ridge:
+        return Ridge(penalty.l2, penalty.l2 * (1 / self._bias) ** 2 if self._bias else math.inf)
+
+    def _cold_start(self, ridge: Ridge) -> Array:
+        return quasi_newton.start_from_sample(self._fit, ridge, self._spread, self._unit)
 
     def _unshifted(self, theta: Array) -> Array:
         intercept = theta[-1] - self._origin @ theta[:-1]

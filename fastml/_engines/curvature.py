@@ -132,17 +132,11 @@ class Curvature:
             self._in_full |= self._full_cost <= passes_so_far * self._pass_cost
         if self._in_full:
             return self._full_inverse()
-        curvatures = fit.diagonal_curvatures()
         if not self._in_blocks:
-            return centred_inverse(fit.variances(curvatures.mean(axis=0)), self._ridge)
-        if len(curvatures) == 1 or (curvatures == curvatures[0]).all():
-            curvatures = curvatures[:1]
+            return centred_inverse(fit.variances(), self._ridge)
         draws = self._draws
         self._draws = min(fit.n_rows, draws * (1 if fit.coupled else 2))
-        blocks = run_tasks(
-            lambda rows: centred_inverse(fit.covariances(rows, draws), self._ridge),
-            list(curvatures),
-        )
+        blocks = run_tasks(lambda own: centred_inverse(own, self._ridge), fit.covariances(draws))
         if len(blocks) == 1:
             return blocks[0]
 

@@ -24,7 +24,7 @@ from fastml._kernels.data_fit import draw_evenly, single_output_pass, softmax_lo
 from fastml._kernels.losses import Loss
 from fastml._kernels.pairwise import TILE_ROWS
 from fastml._kernels.rows import Array, Csr, Matrix
-from fastml._runtime.pool import reduce_blocks
+from fastml._runtime.pool import reduce_blocks, run_tasks
 from fastml._runtime.simd import aligned_zeros
 
 _PAD = 8  # float64 lanes of the widest vector
@@ -53,6 +53,8 @@ class DataFit:
 
     With `single_precision`, a softmax multiplies a dense float32 X in float32.
     """
+
+    has_rows = True  # whether a solver may ask for something of each row, not only for sums
 
     def __init__(
         self, X: Matrix, loss: Loss, targets: Array, weights: Array, n_outputs: int,
@@ -134,12 +136,20 @@ class DataFit:
         state = self._state[:, : self.n_rows]
         return (self._weights[: self.n_rows] * state, state) if self.coupled else (state, None)
 
-    def variances(self, curvatures: Array) -> Moments:
-        return moments(self.X, frozen(curvatures))
+    def variances(self) -> Moments:
+        """The moments of rows weighted by their mean curvature."""
+        return moments(self.X, frozen(self.diagonal_curvatures().mean(axis=0)))
 
-    def covariances(self, curvatures: Array, draws: int) -> Moments:
+    def covariances(self, draws: int) -> list[Moments]:
+        """For each output, or once for all if they are alike."""
+        curvatures = self.diagonal_curvatures()
+        if len(curvatures) == 1 or (curvatures == curvatures[0]).all():
+            curvatures = curvatures[:1]
+        return run_tasks(partial(self._covariances, draws), list(curvatures))
+
+    def _covariances(self, draws: int, curvatures: Array) -> Moments:
         """The moments of rows weighted by curvature, from about so many evenly spaced draws."""
-        if 2 * draws >= self.n_rows:
+        if 2 * draws >= self.n_rows or not curvatures.any():
             return weighted_scatter(self.X, curvatures)
         # Rows too heavy to leave to chance keep their own weight.
         share = curvatures.sum() / draws

@@ -22,20 +22,25 @@ def shrunk(covariance: Array, amount: float) -> Array:
     return result
 
 
-def ledoit_wolf(X: Array, rows: Array, found: Moments) -> Array:
-    """The covariance of some rows, with their correlations shrunk by Ledoit and Wolf's rule."""
-    correlation, scale = unit_diagonal(found.covariance)
-    mean, factor = found.mean, 1 / scale**2
+def fourth_powers(X: Array, rows: Array, found: Moments) -> float:
+    """The sum of the fourth powers of some rows' lengths, once standardised by `found`."""
+    mean, factor = found.mean, 1 / np.where(found.variance > 0, found.variance, 1)
 
-    def fourth_powers(chunk: slice) -> float:
+    def of_chunk(chunk: slice) -> float:
         deviations = X[rows[chunk]] - mean
         deviations *= deviations
         norms = deviations @ factor
         return float(norms @ norms)
 
-    fourth = fold_chunks(fourth_powers, np.add, (len(rows), len(mean)), 2) / len(rows)
+    return fold_chunks(of_chunk, np.add, (len(rows), len(mean)), 2)
+
+
+def ledoit_wolf(found: Moments, fourth: float) -> Array:
+    """The covariance, with correlations shrunk by Ledoit and Wolf's rule; see `fourth_powers`."""
+    (correlation, scale), n_rows = unit_diagonal(found.covariance), found.weight[0]
     squares = np.vdot(correlation, correlation)
-    noise, gap = (fourth - squares) / len(rows), squares - correlation.trace() ** 2 / len(mean)
+    noise = (fourth / n_rows - squares) / n_rows
+    gap = squares - correlation.trace() ** 2 / len(scale)
     amount = min(max(noise / gap, 0), 1) if gap > 0 else 0.0
     return shrunk(correlation, amount) * np.outer(scale, scale)
 

@@ -1,7 +1,7 @@
 """Lloyd's algorithm, touching only rows whose label may change and sums whose members did."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,16 +28,34 @@ def _add_up(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(x if x is None else x + y for x, y in zip(a, b, strict=True))
 
 
-class _Lloyd:
+def farthest(distances: Array, count: int) -> Array:
+    """The positions of at most `count` of the greatest positive entries; of equals, the first."""
+    floor = np.partition(distances, -count)[-count] if count < len(distances) else 0
+    far = np.flatnonzero((distances >= floor) & (distances > 0))
+    return far[np.argsort(-distances[far], kind="stable")[:count]]
+
+
+class Steps(Protocol):
+    means: Means
+
+    def relabel(self) -> int: ...
+    def move_centres(self) -> float: ...
+    def refill_empty_clusters(self) -> None: ...
+    def inertia(self) -> float: ...
+
+
+class Lloyd:
     """Centres, labels, the bounds that let most rows keep theirs unexamined, and the sums."""
 
-    def __init__(self, frame: Frame, weights: Array, start: Array, on_sphere: bool) -> None:
+    def __init__(
+        self, frame: Frame, weights: Array, start: Array, on_sphere: bool, origin: Array
+    ) -> None:
         X, side = frame.X, register_lanes(np.float32)
         (n_rows, n_features), columns = X.shape, -(-len(start) // side) * side
         self.frame, self.weights = frame, weights
         self.points = np.array(start, X.dtype, order="C")
         self.centres = as_centres(X, self.points)
-        self.means = Means(frame.origin, len(start), on_sphere)
+        self.means = Means(origin, len(start), on_sphere)
         self.labels, self._counted = np.zeros(n_rows, np.int32), np.full(n_rows, -1, np.int32)
         self._elkan = (
             not isinstance(X, Csr)
@@ -84,16 +102,35 @@ class _Lloyd:
         self.means.transfer(self.frame.X, self.weights, self._counted, self.labels, moved)
         self._counted[:] = self.labels
 
-    def move_centres(self) -> float:
-        """Returns the sum of the squared moves."""
+    def _restore_precision(self) -> None:
         if self.means.lost_precision():
             self.means.totals[:] = 0
             self.means.add(self.frame.X, self.weights, self.labels)
-        moves = self.means.move(self.points)
+
+    def _note_moves(self, moves: Array) -> None:
         loosen(self._bounds, moves, self.frame.scale * (1 + self.frame.error))
         if isinstance(self.frame.X, Csr):
             self.centres = as_centres(self.frame.X, self.points)
+
+    def move_centres(self) -> float:
+        """Returns the sum of the squared moves."""
+        self._restore_precision()
+        self._note_moves(moves := self.means.move(self.points))
         return float(moves.sum())
+
+    def follow(self, points: Array) -> int:
+        """`relabel` at centres that were found elsewhere, from the sums of other rows too."""
+        if self._bounded and np.array_equal(points, self.points):
+            return 0
+        moves = np.square(np.subtract(points, self.points, dtype=np.float64)).sum(axis=1)
+        self.points[:] = points
+        self._note_moves(moves)
+        moved = self.relabel()
+        self._restore_precision()
+        return moved
+
+    def inertia(self) -> float:
+        return float(self.row_distances() @ self.weights)
 
     def row_distances(self) -> Array:
         return distances_to_own(self.frame.X, self.centres, self.labels)
@@ -106,9 +143,7 @@ class _Lloyd:
         # With fewer distinct rows than clusters, only rounding is left to chase.
         if inertia < self._inertia_at_last_refill:
             self._inertia_at_last_refill = inertia
-            floor = np.partition(distances, -len(empty))[-len(empty)]
-            far = np.flatnonzero((distances >= floor) & (distances > 0))
-            far = far[np.argsort(-distances[far], kind="stable")[: len(empty)]]
+            far = farthest(distances, len(empty))
             self.labels[far] = empty[: len(far)]
             self._bounds.margin[far] = np.inf if self._elkan else -np.inf
             self._bounds.lower[far] = 0
@@ -125,22 +160,29 @@ def lloyd(
     on_sphere: bool,
     report: Callable[[int, float], None] | None = None,
 ) -> Clustering:
+    state = Lloyd(frame, weights, start, on_sphere, frame.origin)
+    n_iter = iterate(state, max_iter, tol, report)
+    return Clustering(state.points, state.labels, state.inertia(), n_iter)
+
+
+def iterate(
+    state: Steps, max_iter: int, tol: float, report: Callable[[int, float], None] | None
+) -> int:
     """Stops when no label changes, or the squared moves sum to `tol` times the mean variance."""
-    state = _Lloyd(frame, weights, start, on_sphere)
     with Progress("k-means") as progress:
         moved = state.relabel()
         for iteration in range(1, max_iter + 1):
             if report:
-                report(iteration - 1, float(state.row_distances() @ weights))
+                report(iteration - 1, state.inertia())
             if moved == 0:
                 break
             if iteration == 1:
                 tol *= state.means.mean_variance()
-            if np.count_nonzero(state.means.members) < len(start):
+            if np.count_nonzero(state.means.members) < len(state.means.members):
                 state.refill_empty_clusters()
             move = state.move_centres()
             moved = state.relabel()
             progress.advance(relabelled=moved)
             if move <= tol:
                 break
-    return Clustering(state.points, state.labels, float(state.row_distances() @ weights), iteration)
+    return iteration

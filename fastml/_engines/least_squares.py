@@ -76,6 +76,27 @@ class Problem:
         intercepts: Array = self.means[1] - self.means[0] @ coef
         return intercepts
 
+    @property
+    def log_weights(self) -> float:
+        return 0.0 if self.weights is None else float(np.log(self.weights[self.weights > 0]).sum())
+
+    def triangle(self) -> Array:
+        return self.design.triangle(self.centred_targets)
+
+    def residuals(self, coef: Array) -> tuple[Array, Array]:
+        return self.design.residuals(self.centred_targets, coef)
+
+    def squared_lengths(self, directions: Array, columns: Columns) -> Array:
+        """Of the centred, weighted X times each direction."""
+        distances = np.sqrt(self.moments.weight) * np.abs(self.design.mean[columns.live])
+        near_zero = bool((distances < 20 * columns.scale).all())
+
+        def of_rows(rows: slice) -> Array:
+            images = self.design.rows_times(rows, directions, near_zero)
+            return np.einsum("ij,ij->j", images, images)
+
+        return self.design.fold(of_rows, directions.shape[1])
+
     def of_targets(self, chosen: Array) -> "Problem":
         d, (weight, *vectors, scatter) = self.X.shape[1], self.moments
         kept = np.concatenate([np.arange(d), d + chosen])
@@ -102,7 +123,8 @@ def _suits_single(found: Moments) -> bool:
     return found.is_finite and cholesky(scaled)[1] < SINGLE_CONDITION
 
 
-def _tall_moments(X: Matrix, Y: Array, weights: Array | None) -> Moments:
+def tall_moments(X: Matrix, Y: Array | None, weights: Array | None) -> Moments:
+    """`cross_moments`, in float32 where the data's size and condition allow."""
     n_rows, d = X.shape
     if (
         not isinstance(X, Csr)
@@ -123,7 +145,7 @@ def pose(
     """One pass over the data. Sparse columns beyond `widest_sparse` get no normal equations."""
     n_rows, d = X.shape[0] if weights is None else int(np.count_nonzero(weights)), X.shape[1]
     if n_rows > d and (d <= widest_sparse or not isinstance(X, Csr)):
-        return Problem(X, Y, weights, intercept, _tall_moments(X, Y, weights), n_rows)
+        return Problem(X, Y, weights, intercept, tall_moments(X, Y, weights), n_rows)
     if weights is not None and n_rows < len(weights):
         kept = np.flatnonzero(weights)
         X, Y, weights = take_rows(X, kept), frozen(Y[kept]), frozen(weights[kept])
@@ -134,15 +156,8 @@ def pose(
 
 def _are_null(problem: Problem, columns: Columns, null: Array, penalty: float) -> bool:
     """Whether the rows confirm that these combinations of scaled columns vanish."""
-    design, directions = problem.design, columns.embed(null / columns.scale[:, None])
-    distances = np.sqrt(problem.moments.weight) * np.abs(design.mean[columns.live])
-    near_zero = bool((distances < 20 * columns.scale).all())
-
-    def squared_lengths(rows: slice) -> Array:
-        images = design.rows_times(rows, directions, near_zero)
-        return np.einsum("ij,ij->j", images, images)
-
-    squares = design.fold(squared_lengths, null.shape[1])
+    directions = columns.embed(null / columns.scale[:, None])
+    squares = problem.squared_lengths(directions, columns)
     lengths = np.sqrt(squares + penalty * (directions**2).sum(axis=0))
     return bool((lengths < np.maximum(1e-12, columns.rounding_along(null))).all())
 
@@ -157,8 +172,7 @@ def factorise(problem: Problem, penalty: float = 0.0, cutoff: float = 0.0) -> Fa
         not null.size or _are_null(problem, columns, null, penalty)
     ):
         return factor
-    triangle = problem.design.triangle(problem.centred_targets)
-    return factor_triangle(triangle, columns, penalty, cutoff)
+    return factor_triangle(problem.triangle(), columns, penalty, cutoff)
 
 
 def refined(problem: Problem, factor: Factor, penalty: float) -> tuple[Array, Factor]:
@@ -167,7 +181,7 @@ def refined(problem: Problem, factor: Factor, penalty: float) -> tuple[Array, Fa
     close_fit = not penalty and (explained > _REFINE_FROM * factor.residual).any()
     if factor.condition < _REFINE_FROM and not close_fit:
         return coef, factor
-    gradient, squares = problem.design.residuals(problem.centred_targets, coef)
+    gradient, squares = problem.residuals(coef)
     step = factor.whitener.T @ (gradient - penalty * coef)
     residual = squares + penalty * (coef**2).sum(axis=0) - (step**2).sum(axis=0)
     better = factor._replace(rotated=factor.rotated + step, residual=np.maximum(residual, 0))
@@ -224,7 +238,7 @@ def _solve_wide(problem: Problem, penalty: float, cutoff: float) -> Solution:
 def _solve_positive(problem: Problem, penalty: float) -> Solution:
     d = problem.X.shape[1]
     require_memory(3 * 8 * d**2 * (penalty > 0), f"A positive fit of {d} dense columns")
-    columns, triangle = problem.columns(penalty), problem.design.triangle(problem.centred_targets)
+    columns, triangle = problem.columns(penalty), problem.triangle()
     design, targets = penalised_triangle(triangle, columns, penalty)
     coef = np.zeros((len(columns.live), targets.shape[1]))
     for t in range(targets.shape[1] if design.size else 0):

@@ -86,6 +86,14 @@ def moments_of_shares(X: Array, shares: Array, products: bool, reg_covar: float)
     return _about_means(X, centres, products, reg_covar, weigh).moments
 
 
+def moments_at_random(
+    X: Array, k: int, random: np.random.RandomState, products: bool, reg_covar: float
+) -> Moments:
+    shares = random.uniform(size=(len(X), k))
+    shares /= shares.sum(1, keepdims=True)
+    return moments_of_shares(X, shares, products, reg_covar)
+
+
 def moments_of_labels(
     X: Array, labels: Array, centres: Array, products: bool, reg_covar: float
 ) -> Moments:

@@ -25,7 +25,8 @@ def _descent(
     count, stored = len(members), fit.n_rows * len(members)
     if isinstance(X, Csr):  # judged as a whole, so that one fit compiles one kind of descent
         count, stored = math.prod(fit.shape), len(X.data) * fit.shape[1]
-    if count <= _LARGEST_GRAM and fit.n_rows * count * (4 + count / 30) <= 60 * stored + 1e6:
+    pays = count <= _LARGEST_GRAM and fit.n_rows * count * (4 + count / 30) <= 60 * stored + 1e6
+    if pays or not fit.has_rows:
         hessian = fit.hessian(features, outputs, np.zeros(X.shape[1]))
         return Descent(Gram(slopes, frozen(hessian)), hessian.diagonal(), shares, coef), 500
     curvatures, diagonal = fit.diagonal_curvatures(), np.empty(len(members))

@@ -112,7 +112,7 @@ def _with_ridge(fit: DataFit, ridge: Ridge) -> Callable[[Array], Evaluation]:
     return evaluate
 
 
-def _start_from_sample(fit: DataFit, ridge: Ridge, spread: Spread, unit: float) -> Array:
+def start_from_sample(fit: DataFit, ridge: Ridge, spread: Spread, unit: float) -> Array:
     """On tall data, the first few steps need only some of the rows."""
     count = max(4000, 100 * fit.shape[0])
     if fit.n_rows < 12 * count:
@@ -125,7 +125,7 @@ def _start_from_sample(fit: DataFit, ridge: Ridge, spread: Spread, unit: float) 
 
 
 def minimise(
-    fit: DataFit, ridge: Ridge, spread: Spread, stopping: Stopping, start: Array | None,
+    fit: DataFit, ridge: Ridge, spread: Spread, stopping: Stopping, theta: Array,
     unit: float = 1.0,
 ) -> Solution:  # fmt: skip
     """Stop once no slope exceeds tol, and the predicted gain is below that share of the objective.
@@ -133,7 +133,6 @@ def minimise(
     `unit` is the size of a typical target.
     """
     evaluate, tol = _with_ridge(fit, ridge), stopping.tol
-    theta = _start_from_sample(fit, ridge, spread, unit) if start is None else start
     value, gradient = evaluate(theta)
     if not (math.isfinite(value) and np.isfinite(gradient).all()):
         raise NotFiniteError

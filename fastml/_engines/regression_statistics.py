@@ -98,7 +98,7 @@ def statistics(problem: Problem, solution: Solution) -> Statistics | None:
     coef, _, rank, residual, root, whitener, *_ = solution
     if rank is None or residual is None or root is None:
         return None
-    found, d, weights = problem.moments, len(coef), problem.weights
+    found, d = problem.moments, len(coef)
     variances = np.full(d + 1, np.nan)
     if whitener is not None:
         variances[:d] = np.einsum("ij,ij->i", whitener, whitener)
@@ -108,6 +108,5 @@ def statistics(problem: Problem, solution: Solution) -> Statistics | None:
     total = found.squares[d:] + (0 if problem.intercept else found.weight * found.mean[d:] ** 2)
     return Statistics(
         np.concatenate([coef, problem.intercepts(coef)[None]]).T, variances, residual, total, root,
-        problem.n_rows, rank, problem.intercept,
-        0.0 if weights is None else float(np.log(weights[weights > 0]).sum()),
+        problem.n_rows, rank, problem.intercept, problem.log_weights,
     )  # fmt: skip

@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from fastml._api.base import Estimator
+from fastml._api.dask_inputs import is_dask
 from fastml._catalogue import public_estimators
 from fastml._files.expected import check_fields
 from fastml._files.schema import COLUMNS, SCHEMAS
@@ -34,7 +35,8 @@ def stored_names() -> dict[type, str]:
 def take_apart(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parameters and the rest of the state."""
     parameters = model.get_params(deep=False)
-    left_out = _NOT_STORED | parameters.keys()
+    lazy = {name for name, value in vars(model).items() if is_dask(value)}
+    left_out = _NOT_STORED | parameters.keys() | lazy
     if isinstance(model, Pipeline):
         parameters["memory"] = None  # a folder of pickles, which a later fit would open
     return parameters, {name: value for name, value in vars(model).items() if name not in left_out}

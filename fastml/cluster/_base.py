@@ -18,9 +18,9 @@ from fastml._kernels.centres import Centres
 from fastml._kernels.rows import Array, Matrix
 
 
-def require_enough_rows(weights: Array, n_clusters: int) -> None:
-    if (n_rows := np.count_nonzero(weights)) < n_clusters:
-        counted = "" if n_rows == len(weights) else " Rows of zero weight or length do not count."
+def require_enough_rows(n_rows: int, n_given: int, n_clusters: int) -> None:
+    if n_rows < n_clusters:
+        counted = "" if n_rows == n_given else " Rows of zero weight or length do not count."
         raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.{counted}")
 
 
@@ -71,7 +71,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         given = check_weights(sample_weight, X.shape[0])
         weights = given if zero_rows is None else frozen(given * ~zero_rows)
         if reset:
-            require_enough_rows(weights, self.n_clusters)
+            require_enough_rows(int(np.count_nonzero(weights)), len(weights), self.n_clusters)
         return X, weights, given, zero_rows
 
     def _in_metric_units(
@@ -102,9 +102,16 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             if self.init == "k-means++":
                 return dense_rows(X, kmeans_plusplus(frame, weights, k, random))
             return dense_rows(X, random.choice(len(weights), k, False, weights / weights.sum()))
-        given = self.init(to_scipy(X), k, random_state=random) if callable(self.init) else self.init
+        return self._given_start(to_scipy(X), random)
+
+    def _given_start(self, X: Any, random: np.random.RandomState) -> Array:
+        k, d = self.n_clusters, self.n_features_in_
+        given = self.init(X, k, random_state=random) if callable(self.init) else self.init
         start = check_matrix(given, "init")
-        for axis, wanted, unit in ((0, k, "clusters"), (1, X.shape[1], "features of the data")):
+        for axis, wanted, unit in (
+            (0, k, "clusters"),
+            (1, d, "features of the data"),
+        ):
             if start.shape[axis] != wanted:
                 raise ValueError(
                     f"The shape of the initial centers {start.shape} does not match the number of "

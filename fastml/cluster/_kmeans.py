@@ -6,12 +6,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._api import params
 from fastml._api.base import fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_matrix, check_weights
+from fastml._api.partitions import read_blocks
 from fastml._api.seeds import as_random_state
 from fastml._engines import kmeans_seeding
 from fastml._engines.centres import Frame
 from fastml._engines.kmeans import Clustering, lloyd
 from fastml._engines.matrix import dense_rows
+from fastml._engines.partitioned_kmeans import PartitionedKMeans
 from fastml._kernels.rows import Array
 from fastml.cluster._base import BaseKMeans, require_enough_rows
 
@@ -57,6 +60,7 @@ class KMeans(BaseKMeans):
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     labels_ : ndarray of shape (n_samples,)
+        After a fit on Dask, a lazy array, which pickles and model files leave out.
     inertia_ : float
         The weighted sum of squared distances to the nearest centre.
     n_iter_ : int
@@ -69,6 +73,7 @@ class KMeans(BaseKMeans):
     array([[1., 3.]])
     """
 
+    _trains_on_dask = True
     _rules = BaseKMeans._rules | {
         "copy_x": params.BOOLEAN,
         "algorithm": params.one_of("lloyd", "elkan"),
@@ -102,6 +107,8 @@ class KMeans(BaseKMeans):
     @fits
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of X, dense or sparse; y is ignored."""
+        if is_dask(X):
+            return self._fit_blocks(X, sample_weight)
         X, weights, given_weights, zero_rows = self._training_rows(X, sample_weight)
         frame, random = Frame(X), as_random_state(self.random_state)
         best: Any = None
@@ -119,18 +126,47 @@ class KMeans(BaseKMeans):
                 best = found
         used = np.zeros(self.n_clusters, bool)
         used[best.labels] = True
-        if not used.all():
-            warnings.warn(
-                f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters "
-                f"({self.n_clusters}). Possibly due to duplicate points in X.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        self._warn_of_unused(int(used.sum()))
         self.cluster_centers_, self.n_iter_ = best.centres, best.n_iter
         self.labels_, self.inertia_ = self._in_metric_units(
             best.labels, best.inertia, given_weights, zero_rows
         )
         return self
+
+    def _fit_blocks(self, X: Any, sample_weight: Any) -> Self:
+        data, random = read_blocks(self, X, None, sample_weight), as_random_state(self.random_state)
+        rows = PartitionedKMeans(data, self._on_sphere)
+        require_enough_rows(rows.n_rows, data.shape[0], self.n_clusters)
+
+        def start() -> Array:
+            if not isinstance(self.init, str):
+                return self._given_start(X, random)
+            draw = rows.spread_rows if self.init == "k-means++" else rows.random_rows
+            return draw(self.n_clusters, random)
+
+        report = _print_iteration if self.verbose else None
+        runs = (
+            rows.lloyd(start(), max_iter=self.max_iter, tol=self.tol, report=report)
+            for _ in range(self._number_of_starts(when_random=10))
+        )
+        self.cluster_centers_, n_used, squared, self.n_iter_ = min(runs, key=lambda r: r.inertia)
+        self._warn_of_unused(n_used)
+        self.inertia_ = squared / 2 + rows.directionless if self._on_sphere else squared
+        self.labels_ = self.predict(X)
+        return self
+
+    def _warn_of_unused(self, n_used: int) -> None:
+        if n_used < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({n_used}) found smaller than n_clusters "
+                f"({self.n_clusters}). Possibly due to duplicate points in X.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without lazy labels, which would bring the training data along."""
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
 
 
 def kmeans_plusplus(
@@ -157,7 +193,7 @@ def kmeans_plusplus(
     (params.NONE | params.integer(1)).check("n_local_trials", n_local_trials, "kmeans_plusplus")
     X = check_matrix(X)
     weights = check_weights(sample_weight, X.shape[0])
-    require_enough_rows(weights, n_clusters)
+    require_enough_rows(int(np.count_nonzero(weights)), len(weights), n_clusters)
     random = as_random_state(random_state)
     rows = kmeans_seeding.kmeans_plusplus(Frame(X), weights, n_clusters, random, n_local_trials)
     return dense_rows(X, rows), rows

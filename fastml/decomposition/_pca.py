@@ -4,17 +4,26 @@ import numbers
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._api.base import fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_X
 from fastml._api.moments import check_moments
 from fastml._api.params import BOOLEAN, NONE, RANDOM_STATE, Rule, integer, one_of, real
+from fastml._api.partitions import measure_products, read_blocks
+from fastml._api.seeds import as_random_state
 from fastml._engines import pca
 from fastml._engines.centred import Design
 from fastml._engines.moments import Moments, cross_moments, merge, moments
+from fastml._engines.partitioned_least_squares import centred_triangle
 from fastml._engines.pca import Axes
-from fastml._engines.scatter import SINGLE_CONDITION, WORTH_SINGLE, least_share, with_positive_peaks
+from fastml._engines.scatter import (
+    SINGLE_CONDITION,
+    WORTH_SINGLE,
+    axes_of_root,
+    least_share,
+    with_positive_peaks,
+)
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml.decomposition._pca_model import PrincipalComponents
 
@@ -67,6 +76,7 @@ class PCA(PrincipalComponents):
     (array([[0.6, 0.8]]), array([[5.]]))
     """
 
+    _trains_on_dask = True
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": NONE | integer(0) | real(0, 1, "()") | one_of("mle"),
         "copy": BOOLEAN,
@@ -105,10 +115,10 @@ class PCA(PrincipalComponents):
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of X; y is ignored."""
+        if is_dask(X):
+            return self._fit_blocks(X)
         X = check_X(self, X, reset=True, finite=False, keep_fortran=True)
-        if self.n_components == "mle" and X.shape[0] < X.shape[1]:
-            raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
-        count = self._count(min(X.shape), "min(n_samples, n_features)")
+        count = self._count_for(X.shape)
         iterates = self._iterates(X, count)
         if iterates or X.shape[0] < X.shape[1]:
             check_moments(found := moments(X), X)
@@ -120,18 +130,33 @@ class PCA(PrincipalComponents):
                 return self._keep(found, axes, X.dtype)
         return self._keep(*self._solve_tall(X, count), X.dtype)
 
+    def _read_blocks(self, X: Any, reset: bool) -> Any:
+        return read_blocks(self, X, reset=reset, many_passes=False, finite=False, keep_fortran=True)
+
+    def _fit_blocks(self, X: Any) -> Self:
+        data = self._read_blocks(X, reset=True)
+        found = measure_products(data).moments
+        axes = pca.axes_of_moments(found, self._count_for(data.shape), min(data.shape))
+        if self.svd_solver == "full" and least_share(*axes, found.squares) < 1e-10:
+            axes = Axes(*axes_of_root(centred_triangle(data, found.mean), len(axes.squares)))
+        return self._keep(found, axes, data.dtype)
+
     @fits
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of any size. The result is that of one `fit` on all rows so far."""
         before: Moments | None = getattr(self, "_moments", None)
-        X = check_X(self, X, reset=before is None, finite=False, keep_fortran=True)
         if before is not None and before.scatter is None:
             raise ValueError(
                 "partial_fit cannot continue a fit of wide or very large data, which keeps no "
                 "scatter matrix. Use partial_fit from the first batch."
             )
+        if is_dask(X):
+            X = self._read_blocks(X, reset=before is None)
+            found = measure_products(X, exact=True).moments
+        else:
+            X = check_X(self, X, reset=before is None, finite=False, keep_fortran=True)
+            check_moments(found := cross_moments(X), X)
         count = self._count(X.shape[1], "n_features")
-        check_moments(found := cross_moments(X), X)
         found = found if before is None else merge(before, found)
         most = min(int(found.weight[0]), X.shape[1])
         count = count if self._is_counted else most
@@ -149,6 +174,11 @@ class PCA(PrincipalComponents):
             )
         return int(self.n_components) if self._is_counted else most
 
+    def _count_for(self, shape: tuple[int, ...]) -> int:
+        if self.n_components == "mle" and shape[0] < shape[1]:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
+        return self._count(min(shape), "min(n_samples, n_features)")
+
     def _iterates(self, X: Matrix, count: int) -> bool:
         if not count or self.svd_solver in ("full", "covariance_eigh"):
             return False
@@ -157,7 +187,7 @@ class PCA(PrincipalComponents):
         return self.svd_solver != "arpack" and pca.krylov_pays(X.shape, count + self.n_oversamples)
 
     def _iterate(self, design: Design, count: int) -> Axes | None:
-        rng = check_random_state(self.random_state)
+        rng = as_random_state(self.random_state)
         if isinstance(design.X, Csr):
             return pca.axes_by_lanczos(design, count, self.tol, rng)
         passes = 6 if self.iterated_power == "auto" else 1 + self.iterated_power

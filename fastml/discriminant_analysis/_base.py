@@ -7,14 +7,17 @@ import numpy as np
 from sklearn.base import clone
 
 from fastml._api.base import Estimator
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_X
 from fastml._api.moments import check_moments
 from fastml._api.params import ARRAY_LIKE, BOOLEAN, NONE, Rule, has_methods, one_of, real
+from fastml._api.partitions import LABELS, count_classes, merge_classes, read_blocks
 from fastml._api.targets import check_labels, encode_labels
-from fastml._engines.discriminant import ledoit_wolf, shrunk
+from fastml._engines.discriminant import fourth_powers, ledoit_wolf, shrunk
 from fastml._engines.moments import Moments, cross_moments, rows_by_class
 from fastml._engines.scatter import WORTH_SINGLE
 from fastml._kernels.rows import Array
+from fastml.discriminant_analysis._partitioned import Measured, measure_classes
 
 
 class Discriminant(Estimator):
@@ -22,6 +25,7 @@ class Discriminant(Estimator):
     shrinkage: Any
     covariance_estimator: Any
 
+    _trains_on_dask = True
     _rules: ClassVar[dict[str, Rule]] = {
         "shrinkage": NONE | one_of("auto") | real(0, 1),
         "priors": NONE | ARRAY_LIKE,
@@ -30,15 +34,30 @@ class Discriminant(Estimator):
         "covariance_estimator": NONE | has_methods("fit"),
     }
 
-    def _read(self, X: Any, y: Any) -> tuple[Array, list[Array], Array]:
-        """Set `classes_` and `priors_`; give X, each class's rows, and the priors in float64."""
+    def _group(self, X: Any, y: Any) -> tuple[Array, list[Any], Any]:
+        """Set `classes_`; give X, each class's rows, and all rows. On Dask X is an outline."""
+        options: dict[str, Any] = {"sparse": False, "finite": False, "keep_fortran": True}
+        if not is_dask(X):
+            X = check_X(self, X, reset=True, min_rows=2, **options)
+            self.classes_, codes = encode_labels(check_labels(y, len(X)))
+            return X, rows_by_class(codes, len(self.classes_)), np.arange(len(X))
+        if self.covariance_estimator is not None:
+            raise TypeError(
+                f"{type(self).__name__} cannot train on partitioned data with a "
+                "covariance_estimator, which needs all rows of a class. Use shrinkage."
+            )
+        data = read_blocks(self, X, y, check_y=LABELS, **options)
+        self.classes_ = data.fold(count_classes, merge_classes).labels
+        *rows, whole = measure_classes(data, self.classes_, self.shrinkage == "auto")
+        return data.outline, rows, whole
+
+    def _read(self, X: Any, y: Any) -> tuple[Array, list[Any], Any, Array]:
+        """`_group`, and the priors in float64, which also go to `priors_`."""
         if self.covariance_estimator is not None and self.shrinkage:
             raise ValueError("Only one of covariance_estimator and shrinkage can be set.")
-        X = check_X(self, X, reset=True, sparse=False, finite=False, keep_fortran=True, min_rows=2)
-        self.classes_, codes = encode_labels(check_labels(y, len(X)))
+        X, rows, whole = self._group(X, y)
         if len(self.classes_) < 2:
             raise ValueError("The number of classes has to be greater than one. Got 1 class.")
-        rows = rows_by_class(codes, len(self.classes_))
         priors = np.array([len(own) / len(X) for own in rows])
         if self.priors is not None:
             priors = np.array(self.priors, np.float64)
@@ -51,7 +70,7 @@ class Discriminant(Estimator):
             priors /= priors.sum()
         self.priors_ = priors.astype(X.dtype)
         self.__dict__.pop("covariance_", None)
-        return X, rows, priors
+        return X, rows, whole, priors
 
     @staticmethod
     def _precisions(X: Array) -> tuple[bool, ...]:
@@ -59,9 +78,12 @@ class Discriminant(Estimator):
         worthwhile = X.dtype == np.float32 and X.size * X.shape[1] > WORTH_SINGLE
         return (True, False) if worthwhile else (False,)
 
-    def _covariance(self, X: Array, rows: Array, single: bool) -> tuple[Moments, Array]:
+    def _covariance(self, X: Array, rows: Any, single: bool) -> tuple[Moments, Array]:
         """The moments of some rows, and their covariance as the parameters want it estimated."""
-        check_moments(found := cross_moments(X, rows=rows, single=single), X)
+        if measured := isinstance(rows, Measured):
+            found = rows.moments
+        else:
+            check_moments(found := cross_moments(X, rows=rows, single=single), X)
         if self.covariance_estimator is not None:
             fitted = clone(self.covariance_estimator, safe=False)
             fitted.fit(X[rows])
@@ -69,7 +91,8 @@ class Discriminant(Estimator):
                 raise ValueError(f"{type(fitted).__name__} does not have a covariance_ attribute.")
             return found, np.array(fitted.covariance_, np.float64)
         if self.shrinkage == "auto":
-            return found, ledoit_wolf(X, rows, found)
+            fourth = rows.fourth_powers if measured else fourth_powers(X, rows, found)
+            return found, ledoit_wolf(found, fourth)
         return found, shrunk(
             found.covariance, self.shrinkage
         ) if self.shrinkage else found.covariance

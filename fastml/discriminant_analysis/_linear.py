@@ -103,7 +103,7 @@ class LinearDiscriminantAnalysis(
     @fits
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the classes of dense X."""
-        X, rows, priors = self._read(X, y)
+        X, rows, whole, priors = self._read(X, y)
         if len(X) == len(rows):
             raise ValueError("The number of samples must be more than the number of classes.")
         most = min(len(rows) - 1, X.shape[1])
@@ -125,7 +125,7 @@ class LinearDiscriminantAnalysis(
                 gaps = gaps_from_centre(classes, sizes)[0]
                 between = shrunk((gaps.T * sizes) @ gaps, self.shrinkage or 0)
             else:
-                between = self._covariance(X, np.arange(len(X)), single)[1] - within
+                between = self._covariance(X, whole, single)[1] - within
         self._keep(classes, priors, whitening, between, X.dtype)
         if self.solver == "svd" and self.store_covariance and self.priors is not None:
             within = pooled(priors, single)[1]

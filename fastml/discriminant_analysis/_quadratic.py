@@ -92,7 +92,7 @@ class QuadraticDiscriminantAnalysis(ClassifierMixin, Discriminant):
     @fits
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the classes of dense X."""
-        X, rows, _ = self._read(X, y)
+        X, rows, *_ = self._read(X, y)
         d = X.shape[1]
         require_memory(3 * 8 * len(rows) * d**2, f"The covariances of {len(rows)} classes")
 

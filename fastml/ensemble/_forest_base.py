@@ -1,7 +1,8 @@
 """What random forests and extra trees share."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from operator import attrgetter
 from typing import Any, ClassVar, Self
@@ -13,10 +14,13 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from fastml._api import params
 from fastml._api.base import fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import MAX_ROWS
+from fastml._api.replicated import fit_on_workers
 from fastml._api.seeds import as_random_state
 from fastml._engines.forest import Bootstrap, cumulative_shares, grow_forest, out_of_bag
 from fastml._engines.matrix import row_major
+from fastml._engines.spread import can_spread, spread
 from fastml._engines.tree import Tree
 from fastml._engines.tree_growth import Grower
 from fastml._kernels.rows import Array, Csr
@@ -40,6 +44,7 @@ class BaseForest(Members, TreeModel):
         "warm_start": params.BOOLEAN,
         "max_samples": params.NONE | params.POSITIVE,
     }
+    _trains_on_dask = True
     _member: ClassVar[type[BaseDecisionTree]]
     estimator_params = ("criterion", *_training.GROWTH_RULES)
 
@@ -136,7 +141,7 @@ class BaseForest(Members, TreeModel):
             )
         return data
 
-    def _grow(self, data: Training, seeds: list[int]) -> list[BaseDecisionTree]:
+    def _grow(self, data: Training, seeds: Sequence[int]) -> list[BaseDecisionTree]:
         template = self._member(**{name: getattr(self, name) for name in self.estimator_params})
         plan = _training.make_plan(template, data)
         encoded, n_classes = data.encode(plan), data.n_classes
@@ -157,6 +162,8 @@ class BaseForest(Members, TreeModel):
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees on an array, a frame or a sparse matrix; y has one output or several."""
+        if is_dask(X):
+            return fit_on_workers(self, X, y, sample_weight=sample_weight)
         kept = list(getattr(self, "estimators_", ())) if self.warm_start else []
         self._check_combination(len(kept))
         data = self._read(X, y, sample_weight, resumed=bool(kept))
@@ -164,7 +171,10 @@ class BaseForest(Members, TreeModel):
             _training.MAX_SEED, size=self.n_estimators
         )
         self.estimator_ = self._member()
-        self.estimators_ = kept + self._grow(data, seeds[len(kept) :].tolist())
+        grow, new_seeds = partial(self._grow, data), seeds[len(kept) :].tolist()
+        if can_spread():
+            self._sampling(data)  # for its record, which the workers make only in their copies
+        self.estimators_ = kept + (spread(grow, new_seeds) if can_spread() else grow(new_seeds))
         self._keep_outputs(data)
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)

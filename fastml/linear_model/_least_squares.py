@@ -74,6 +74,7 @@ class LinearRegression(LeastSquaresModel):
     (array([1.98]), array([0.042]))
     """
 
+    _trains_on_dask = True
     _rules: ClassVar[dict[str, Rule]] = {
         "fit_intercept": BOOLEAN,
         "copy_X": BOOLEAN,
@@ -100,8 +101,7 @@ class LinearRegression(LeastSquaresModel):
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit dense or sparse X to one target or several. Statistics read weights as precisions."""
-        X, y, weights = self._read(X, y, sample_weight)
-        self._solve(self._pose(X, y, weights, _WIDEST_SPARSE), y)
+        self._solve(*self._problem(X, y, sample_weight, _WIDEST_SPARSE))
         return self
 
     def _solve(self, problem: Problem, y: Array) -> None:

@@ -6,20 +6,14 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from fastml._api import params
 from fastml._api.base import fits
-from fastml._api.convex import (
-    checked_start,
-    classes_and_weights,
-    naming_bad_values,
-    warn_unconverged,
-)
-from fastml._api.inputs import check_X
+from fastml._api.convex import checked_start, naming_bad_values, warn_unconverged
+from fastml._api.dask_inputs import is_dask
 from fastml._api.linear import LinearClassifier, Sparsifiable
-from fastml._engines.convex import SmoothProblem
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.quasi_newton import Stopping
 from fastml._engines.softmax import log_softmax, softmax, two_class_probabilities
-from fastml._kernels.losses import named_loss
 from fastml._kernels.rows import Array
+from fastml.linear_model._logistic_rows import LocalRows, PartitionedRows
 
 
 def _attributes(theta: Array, dtype: Any) -> dict[str, Array]:
@@ -73,6 +67,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
            [0.19, 0.81]])
     """
 
+    _trains_on_dask = True
     _rules = {  # noqa: RUF012
         "C": params.real(0, math.inf, "(]"),
         "l1_ratio": params.real(0, 1),
@@ -125,12 +120,10 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
         """Fit to X, dense or sparse."""
         task = {"estimator": self, "X": X, "y": y}
         task["metadata"] = None if sample_weight is None else {"sample_weight": sample_weight}
-        X = check_X(self, X, reset=True, finite=False)
-        self.classes_, codes, weights, factors = classes_and_weights(
-            y, X.shape[0], sample_weight, self.class_weight
-        )
-        weights = weights if self.class_weight is None else weights * factors[codes]
-        binary, mass = len(self.classes_) == 2, float(weights.sum())
+        read = PartitionedRows if is_dask(X) else LocalRows
+        rows = read(self, X, y, sample_weight, self.class_weight)
+        self.classes_, X = rows.classes, rows.X
+        binary, mass = len(self.classes_) == 2, rows.mass
         n_outputs, strength = 1 if binary else len(self.classes_), 1 / (float(self.C) * mass)
         penalty = Penalty(strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio)))
         bias = float(self.intercept_scaling) if binary and self.solver == "liblinear" else math.inf
@@ -151,11 +144,9 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
 
         watched = self.verbose or hasattr(self, "_skl_callbacks")
         with naming_bad_values(X):
-            problem = SmoothProblem(
-                X, named_loss("log_loss" if binary else "softmax"),
-                2 * codes - 1 if binary else codes, weights / mass, n_outputs,
-                bias if self.fit_intercept else 0.0, self.tol, penalty.l1 > 0,
-            )  # fmt: skip
+            problem = rows.pose(
+                n_outputs, bias if self.fit_intercept else 0.0, self.tol, penalty.l1 > 0
+            )
             stopping = Stopping(float(self.tol), self.max_iter, observe if watched else None)
             found = problem.solve(penalty, stopping, start)
         if not found.converged:

@@ -92,6 +92,7 @@ class Ridge(_RidgeModel):
     array([0.5])
     """
 
+    _trains_on_dask = True
     _rules: ClassVar[dict[str, Rule]] = {
         "alpha": real(0) | ARRAY_LIKE,
         "fit_intercept": BOOLEAN,
@@ -127,8 +128,7 @@ class Ridge(_RidgeModel):
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit dense or sparse X to one target or several."""
-        X, y, weights = self._read(X, y, sample_weight)
-        self._solve(self._pose(X, y, weights, _WIDEST_SPARSE), y)
+        self._solve(*self._problem(X, y, sample_weight, _WIDEST_SPARSE))
         return self
 
     def _solve(self, problem: Problem, y: Array) -> None:

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_matrix
+from fastml._engines.spread import can_spread, spread
 from fastml._engines.svm import side_by_side
 from fastml._runtime.blas import serial_blas
 from fastml._runtime.config import config_context
@@ -40,6 +42,14 @@ class Task(NamedTuple):
 
     def run(self, data: Data, judge: Judge) -> dict[int, Outcome]:
         return self.family.run(data.fold(self.fold, self.family.pairwise, self.seed), judge)
+
+
+def _run_share(
+    data: Data, judge: Judge, settings: dict[str, Any], tasks: Sequence[Task]
+) -> list[dict[int, Outcome]]:
+    """The tasks of one Dask worker."""
+    with sklearn.config_context(**settings):
+        return [task.run(data, judge) for task in tasks]
 
 
 def dispatch(
@@ -69,10 +79,13 @@ def dispatch(
             record(task, task.run(data, judge))
 
     with Progress("Cross-validation", n_candidates * len(data), "fit") as progress:
-        if not threaded:
+        if can_spread() or not threaded:
             tasks = tasks_of(*families)
-            parallel = Parallel(workers.n_jobs, pre_dispatch=workers.pre_dispatch)
-            found = parallel(delayed(task.run)(data, judge) for task in tasks)
+            if can_spread():
+                found = spread(partial(_run_share, data, judge, sklearn.get_config()), tasks)
+            else:
+                parallel = Parallel(workers.n_jobs, pre_dispatch=workers.pre_dispatch)
+                found = parallel(delayed(task.run)(data, judge) for task in tasks)
             for task, outcomes in zip(tasks, found, strict=True):
                 record(task, outcomes)
             return table

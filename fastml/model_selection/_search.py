@@ -14,6 +14,8 @@ from sklearn.base import clone
 
 from fastml._api import params
 from fastml._api.base import Estimator
+from fastml._api.dask_inputs import is_dask
+from fastml._api.replicated import fit_on_workers
 from fastml._kernels.rows import Array
 from fastml.model_selection._candidates import configured, runs_on_threads
 from fastml.model_selection._dispatch import Workers, evaluate
@@ -97,6 +99,8 @@ class _Search(Estimator):
         `sample_weight` to the scorers too.
         """
         self._check_params()
+        if is_dask(X):
+            return fit_on_workers(self, X, y, **params)
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
         if hasattr(self, "_skl_callbacks"):

@@ -9,6 +9,7 @@ from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastml._api import params
+from fastml._api.dask_inputs import refuse_dask
 from fastml.model_selection._folds import Data
 from fastml.model_selection._scoring import ERROR_SCORE, SCORING
 
@@ -44,6 +45,8 @@ def set_up(
     scorers: dict[str, Any], method: str = "fit",
 ) -> Setup:  # fmt: skip
     """Split the rows. With metadata routing, each consumer gets what it has asked for."""
+    for name, value in {"X": X, "y": y, "groups": groups, **(metadata or {})}.items():
+        refuse_dask(value, name)
     X, y, groups = indexable(X, y, groups)
     cv = check_cv(cv, y, classifier=is_classifier(estimator))
     if not get_config()["enable_metadata_routing"]:

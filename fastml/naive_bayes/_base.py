@@ -3,17 +3,26 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 
 from fastml._api.base import Estimator, fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_weights, check_X
+from fastml._api.partitions import LABELS, block_codes, count_classes, merge_classes, read_blocks
 from fastml._api.targets import check_labels, codes_in, encode_labels, partial_fit_classes
+from fastml._engines.partitions import Block, Partitioned
 from fastml._engines.softmax import log_softmax, softmax
 from fastml._kernels.rows import Array, Matrix
 
 
+def _block_statistics(block: Block, model: "BaseNB", classes: Array) -> Any:
+    codes = block_codes(block, classes)
+    return model._statistics(block.X, codes, len(classes), block.weights_or_ones())
+
+
 class BaseNB(ClassifierMixin, Estimator):
+    _trains_on_dask = True
     classes_: Array
 
     def __sklearn_tags__(self) -> Tags:
@@ -45,9 +54,17 @@ class BaseNB(ClassifierMixin, Estimator):
     def _output_type(self, X: Matrix) -> Any:
         return np.float64
 
+    def _statistics_of_blocks(self, data: Partitioned) -> Any:
+        return data.fold(_block_statistics, self._merge, clone(self), self.classes_)
+
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse X."""
+        if is_dask(X):
+            data = read_blocks(self, X, y, sample_weight, check_y=LABELS, finite=False)
+            self.classes_ = data.fold(count_classes, merge_classes).labels
+            self._adopt(self._statistics_of_blocks(data), data.dtype)
+            return self
         X = check_X(self, X, reset=True, finite=False)
         self.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
         weights = check_weights(sample_weight, X.shape[0])
@@ -59,10 +76,14 @@ class BaseNB(ClassifierMixin, Estimator):
         """Add a batch; batches give the model of one `fit`. The first call needs all `classes`."""
         first = not hasattr(self, "classes_")
         self.classes_ = partial_fit_classes(self, classes)
-        X = check_X(self, X, reset=first, finite=False)
-        codes = codes_in(self.classes_, check_labels(y, X.shape[0]))
-        weights = check_weights(sample_weight, X.shape[0])
-        found = self._statistics(X, codes, len(self.classes_), weights)
+        if is_dask(X):
+            X = read_blocks(self, X, y, sample_weight, check_y=LABELS, reset=first, finite=False)
+            found = self._statistics_of_blocks(X)
+        else:
+            X = check_X(self, X, reset=first, finite=False)
+            codes = codes_in(self.classes_, check_labels(y, X.shape[0]))
+            weights = check_weights(sample_weight, X.shape[0])
+            found = self._statistics(X, codes, len(self.classes_), weights)
         self._adopt(found if first else self._merge(self._learnt(), found), X.dtype)
         return self
 

@@ -8,15 +8,29 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from fastml._api.base import fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_matrix, check_X, require_finite
 from fastml._api.moments import check_moments, optional_weights
 from fastml._api.params import BOOLEAN, Rule, one_of
+from fastml._api.partitions import check_merged, read_blocks
 from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments, merge, moments
+from fastml._engines.partitions import Block
 from fastml._engines.scaling import rescale, standard_deviations
 from fastml._engines.unit_rows import unit_values
-from fastml._kernels.rows import Csr, Matrix
+from fastml._kernels.rows import Array, Csr, Matrix
 from fastml.preprocessing._base import Transformer, with_values
+
+
+def _column_moments(X: Matrix, weights: Array | None) -> Moments:
+    if not (found := moments(X, weights)).is_finite:
+        found = moments(X, weights, skip_nan=True)
+    check_moments(found, X, allow_nan=True)
+    return found
+
+
+def _block_moments(block: Block) -> Moments:
+    return _column_moments(block.X, block.weights)
 
 
 class StandardScaler(CallbackSupportMixin, OneToOneFeatureMixin, Transformer):
@@ -49,6 +63,7 @@ class StandardScaler(CallbackSupportMixin, OneToOneFeatureMixin, Transformer):
            [ 1.,  0.]])
     """
 
+    _trains_on_dask = True
     _rules: ClassVar[dict[str, Rule]] = dict.fromkeys(("copy", "with_mean", "with_std"), BOOLEAN)
 
     def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
@@ -87,13 +102,15 @@ class StandardScaler(CallbackSupportMixin, OneToOneFeatureMixin, Transformer):
             )
 
     def _measure(self, X: Any, sample_weight: Any, reset: bool) -> Moments:
-        X = check_X(self, X, reset=reset, finite=False, keep_fortran=True)
+        options: dict[str, Any] = {"reset": reset, "finite": False, "keep_fortran": True}
+        if is_dask(X):
+            data = read_blocks(self, X, None, sample_weight, many_passes=False, **options)
+            found = check_merged(data.fold(_block_moments, merge), data)
+            self._refuse_sparse_centring(data.outline)
+            return found
+        X = check_X(self, X, **options)
         self._refuse_sparse_centring(X)
-        weights = optional_weights(sample_weight, X.shape[0])
-        if not (found := moments(X, weights)).is_finite:
-            found = moments(X, weights, skip_nan=True)
-        check_moments(found, X, allow_nan=True)
-        return found
+        return _column_moments(X, optional_weights(sample_weight, X.shape[0]))
 
     def _keep(self, found: Moments) -> Self:
         """Set the fitted state from the moments of all rows."""

@@ -1,0 +1,46 @@
+"""A classifier's accuracy or a regressor's R² on a Dask X, from sums over its blocks."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from fastml._api.dask_inputs import as_table, sources_of
+from fastml._api.inputs import check_weights
+from fastml._api.targets import check_labels, check_targets
+from fastml._engines.matrix import frozen
+from fastml._engines.moments import Moments, merge, moments
+from fastml._engines.partitions import fold_sources
+
+
+def _measure(classify: bool, index: int, predicted: Any, y: Any, weights: Any) -> Moments | None:
+    """Of the matches; or of the targets and then the errors."""
+    if not (n_rows := len(predicted)) and not len(y):
+        return None
+    y = (check_labels if classify else check_targets)(y, n_rows, multi_output=True)
+    y, predicted = y.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
+    if y.shape != predicted.shape:
+        raise ValueError(f"y has {y.shape[1]} outputs, but the model has {predicted.shape[1]}.")
+    if classify and (y.dtype.kind in "biuf") != (predicted.dtype.kind in "biuf"):
+        raise ValueError("Of y and the model's classes, one holds numbers and the other strings.")
+    columns = (y == predicted).all(1, keepdims=True) if classify else np.hstack([y, y - predicted])
+    return moments(frozen(columns, np.float64), check_weights(weights, n_rows, allow_zero=True))
+
+
+def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    predicted, classify = model.predict(X), is_classifier(model)
+    table = as_table(predicted if predicted.ndim == 2 else predicted[:, None])
+    sources = sources_of(table, y=y, sample_weight=sample_weight)
+    found = fold_sources(sources, partial(_measure, classify), None, merge, "score")
+    if found is None or not found.weight.any():
+        raise ValueError("There is no row of positive weight to score.")
+    if classify:
+        return float(found.mean[0])
+    count = len(found.mean) // 2
+    errors = found.variance[count:] + found.mean[count:] ** 2
+    return math.fsum(
+        1 - error / spread if spread else float(error == 0)
+        for error, spread in zip(errors, found.variance[:count], strict=True)
+    ) / count  # fmt: skip
