@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._engines import kd_tree
-from fastml._engines.distances import Distances, Metric, as_csr, as_type, row_range
+from fastml._engines.distances import Distances, Metric, as_csr, row_range
 from fastml._engines.matrix import dense_rows, frozen, row_length
 from fastml._engines.quantised import CodeBook, worth_projecting
 from fastml._engines.unit_rows import unit_rows
@@ -66,7 +66,7 @@ class Index:
         self._layouts: dict[Any, Any] = {}
 
     def _unit(self, X: Matrix) -> Matrix:
-        return unit_rows(as_type(X, np.float64))[0] if self.p == COSINE else X
+        return unit_rows(X, np.float64)[0] if self.p == COSINE else X
 
     def _layout(self, key: Any, build: Callable[[], Any]) -> Any:
         if key not in self._layouts:

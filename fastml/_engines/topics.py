@@ -59,15 +59,68 @@ def _log_factors(logs: Array, scaled: Array) -> Array:
     return factors
 
 
+def _padding(k: int) -> Array:
+    """Offsets for whole registers of topics, which rule out those from k on."""
+    return np.where(np.arange(-(-k // _SIDE) * _SIDE) < k, 0, -np.inf)
+
+
+def _infer(X: Csr, table: Array, inference: Inference, start: Array | float = 1.0) -> Posterior:
+    """Each document's topics, iterated from the gammas in `start`."""
+    k, columns, width = inference.n_topics, table.shape[1], PANEL_REGISTERS * _SIDE
+    gammas, thetas = np.full((2, X.shape[0], columns), inference.prior)
+    gammas[:, :k] = start
+    posterior, padding = Posterior(gammas, thetas, np.empty(len(X.data))), _padding(k)
+
+    def work(a: int, b: int) -> None:
+        longest = int((X.indptr[a + 1 : b + 1] - X.indptr[a:b]).max())
+        size = -(-longest // width) * (k + EXTRA_ROWS) * width
+        space = aligned_zeros((size + k * _SIDE,), np.float64)
+        scratch = space[:size], space[size:], np.empty(k, np.intp)
+        infer_documents(X, table, padding, inference, posterior, *scratch, a, b)
+
+    step_cost = 60 + k * (2 + row_length(X) / 30)
+    map_blocks(work, X.shape[0], step_cost * (1 + min(inference.max_iter, _USUAL_ITERATIONS)))
+    return posterior
+
+
+def document_topics(X: Csr, weights: Array, components: Array, inference: Inference) -> Array:
+    """Each document's gammas, reading only its own words' columns of `weights`, exp E[log β].
+
+    A word whose weights have underflowed gets them afresh from `components`.
+    """
+    k, n_words = weights.shape
+    words = np.arange(n_words)
+    if len(X.indices) < n_words:
+        words, places = np.unique(X.indices, return_inverse=True)
+        X = Csr(X.data, frozen(places, np.int32), X.indptr, (X.shape[0], len(words)))
+    table = aligned_zeros((len(words), len(_padding(k))), np.float64)
+    least = float(np.finfo(weights.dtype).tiny) ** 0.5
+
+    def fill(start: int, stop: int) -> Array:
+        own = weights[:, start:stop] if len(words) == n_words else weights[:, words[start:stop]]
+        tops = own.max(0)
+        if not (own.min(initial=0) >= 0 and tops.max(initial=0) < np.inf):
+            raise ValueError("exp_dirichlet_component_ must be finite and not negative.")
+        table[start:stop, :k] = (own / np.maximum(tops, least, dtype=np.float64)).T
+        return tops < least
+
+    lost = np.flatnonzero(np.concatenate(map_blocks(fill, len(words), 3 * k)))
+    if len(lost):
+        sums = components.sum(1, np.float64, keepdims=True)
+        logs = digamma(np.maximum(components[:, words[lost]], _LEAST_PARAMETER, dtype=np.float64))
+        logs -= digamma(np.maximum(sums, _LEAST_PARAMETER))
+        table[lost, :k] = np.exp(logs - logs.max(0)).T
+    return _infer(X, table, inference).gammas[:, :k]
+
+
 class Topics:
     """The topics' Dirichlet parameters, word by word, and the table that inference reads."""
 
     def __init__(self, components: Array) -> None:
         self.k, n_words = components.shape
-        columns = -(-self.k // _SIDE) * _SIDE
-        self._lambdas, self._table = aligned_zeros((2, n_words, columns), np.float64)
+        self._padding = _padding(self.k)
+        self._lambdas, self._table = aligned_zeros((2, n_words, len(self._padding)), np.float64)
         self._lambdas[:, : self.k] = components.T
-        self._padding = np.where(np.arange(columns) < self.k, 0, -np.inf)
 
     @property
     def components(self) -> Array:
@@ -89,22 +142,7 @@ class Topics:
         return self
 
     def infer(self, X: Csr, inference: Inference, start: Array | float = 1.0) -> Posterior:
-        """Each document's topics, iterated from the gammas in `start`."""
-        k, columns, width = self.k, len(self._padding), PANEL_REGISTERS * _SIDE
-        gammas, thetas = np.full((2, X.shape[0], columns), inference.prior)
-        gammas[:, :k] = start
-        posterior = Posterior(gammas, thetas, np.empty(len(X.data)))
-
-        def work(a: int, b: int) -> None:
-            longest = int((X.indptr[a + 1 : b + 1] - X.indptr[a:b]).max())
-            size = -(-longest // width) * (k + EXTRA_ROWS) * width
-            space = aligned_zeros((size + k * _SIDE,), np.float64)
-            scratch = space[:size], space[size:], np.empty(k, np.intp)
-            infer_documents(X, self._table, self._padding, inference, posterior, *scratch, a, b)
-
-        step_cost = 60 + k * (2 + row_length(X) / 30)
-        map_blocks(work, X.shape[0], step_cost * (1 + min(inference.max_iter, _USUAL_ITERATIONS)))
-        return posterior
+        return _infer(X, self._table, inference, start)
 
     def learn(self, X: Csr, posterior: Posterior, prior: float, rate: float, scale: float) -> None:
         """Move a share `rate` of the way to the prior plus `scale` times the expected counts."""

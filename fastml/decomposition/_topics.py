@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.distributions import check_shaped, require_non_negative
 from fastml._api.inputs import check_X, float_dtype
+from fastml._api.seeds import as_random_state
 from fastml._engines.matrix import from_scipy, frozen
-from fastml._engines.topics import Topics, documents, expected_logs
+from fastml._engines.topics import Topics, document_topics, documents, expected_logs
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import Inference
 from fastml._runtime.pool import run_tasks
@@ -61,6 +62,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     components_ : ndarray of shape (n_components, n_features)
         The prior plus the expected count of each word in each topic.
     exp_dirichlet_component_ : ndarray of shape (n_components, n_features)
+        ``exp(E[log p(word | topic)])``, which is what `transform` reads.
     bound_ : float
         The perplexity of the training documents.
     n_iter_, n_batch_iter_ : int
@@ -150,12 +152,12 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         counts = X if isinstance(X, Csr) else from_scipy(sp.csr_array(X))
         return counts._replace(data=frozen(counts.data, np.float64)), X.dtype
 
-    def _inference(self, topics: Topics) -> Inference:
+    def _inference(self, k: int) -> Inference:
         prior, tol = float(self.doc_topic_prior_), float(self.mean_change_tol)
-        return Inference(topics.k, prior, int(self.max_doc_update_iter), tol)
+        return Inference(k, prior, int(self.max_doc_update_iter), tol)
 
     def _start(self, n_words: int) -> Topics:
-        self.random_state_ = check_random_state(self.random_state)
+        self.random_state_ = as_random_state(self.random_state)
         self.n_batch_iter_, self.n_iter_ = 1, 0
         self.doc_topic_prior_, self.topic_word_prior_ = (
             1 / self.n_components if prior is None else prior
@@ -181,7 +183,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         start = draw(size) if start is None else start
         for first in range(0, n_rows, size):
             batch, left = documents(X, first, first + size), n_rows - first - size
-            infer = partial(topics.refresh(batch).infer, batch, self._inference(topics), start)
+            infer = partial(topics.refresh(batch).infer, batch, self._inference(topics.k), start)
             following = partial(draw, min(size, left) if left > 0 else size * more)
             tasks: list[Any] = [infer, following]
             posterior, start = run_tasks(lambda task: task(), tasks)
@@ -196,13 +198,13 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
 
     def _keep(self, topics: Topics, dtype: Any) -> Array:
         components = topics.components
-        logs, self.components_ = expected_logs(components), components.astype(dtype)
+        logs, self.components_ = expected_logs(components), components.astype(dtype, order="C")
         self.exp_dirichlet_component_ = np.ascontiguousarray(np.exp(logs), dtype)
         return logs
 
     def _training_perplexity(self, topics: Topics, X: Csr, dtype: Any) -> float:
         logs = self._keep(topics, dtype)
-        bound = topics.refresh().bound(X, self._inference(topics), self.topic_word_prior_, logs)
+        bound = topics.refresh().bound(X, self._inference(topics.k), self.topic_word_prior_, logs)
         return _perplexity(bound, X.data.sum())
 
     @fits
@@ -234,7 +236,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         """Make online updates from these documents, taken as part of `total_samples`."""
         first = not hasattr(self, "components_")
         X, dtype = self._counts(X, reset=first)
-        topics = self._start(X.shape[1]) if first else self._new_topics()
+        topics = self._start(X.shape[1]) if first else self._topics()
         with Progress("topics", X.shape[0], "doc") as progress:
             self._pass(topics, X, self.total_samples, None, False, progress)
         self._keep(topics, dtype if first else self._dtype)
@@ -244,20 +246,19 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     def _dtype(self) -> type:
         return float_dtype(np.asarray(self.components_).dtype)
 
-    def _new_topics(self) -> Topics:
+    def _topics(self) -> Topics:
         components = check_shaped(self.components_, "components_", (None, self.n_features_in_))
         require_non_negative(components, "components_")
         return Topics(components)
 
-    def _topics(self) -> Topics:
-        sources = self.components_, self.__dict__.get("n_features_in_")
-        return self._derived("topics", sources, lambda: self._new_topics().refresh())
-
     def transform(self, X: Any, *, normalize: bool = True) -> Array:
         """Return each document's share in each topic or, unnormalised, its Dirichlet parameters."""
         with self._threads():
-            X, topics = self._counts(X, reset=False)[0], self._topics()
-            gammas = topics.infer(X, self._inference(topics)).gammas[:, : topics.k]
+            X = self._counts(X, reset=False)[0]
+            components = self._fitted_array("components_", (None, X.shape[1]))
+            weights = self._fitted_array("exp_dirichlet_component_", components.shape)
+            weights = weights.astype(float_dtype(weights.dtype), copy=False)
+            gammas = document_topics(X, weights, components, self._inference(len(weights)))
         if normalize:
             gammas = gammas / gammas.sum(1, keepdims=True)
         return np.ascontiguousarray(gammas, self._dtype)
@@ -269,9 +270,9 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     def _bound(self, X: Any, sub_sampling: bool) -> tuple[float, float]:
         """The bound, and the number of words that it covers."""
         with self._threads():
-            X, topics = self._counts(X, reset=False)[0], self._topics()
+            X, topics = self._counts(X, reset=False)[0], self._topics().refresh()
             scale = self.total_samples / X.shape[0] if sub_sampling else 1.0
-            logs, inference = expected_logs(topics.components), self._inference(topics)
+            logs, inference = expected_logs(topics.components), self._inference(topics.k)
             bound = topics.bound(X, inference, self.topic_word_prior_, logs, scale)
         return bound, scale * X.data.sum()
 

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.distributions import check_distribution, check_shaped, refuse_first
+from fastml._api.seeds import as_random_state
 from fastml._engines.hmm import Sequences
 from fastml._engines.hmm_emissions import Emissions
 from fastml._engines.hmm_logs import Chain, Expectation, viterbi
@@ -83,6 +84,7 @@ class _Warmup(Estimator):
 
 
 class BaseHMM(Estimator):
+    _reads_sequences = True
     _rules: ClassVar[dict[str, params.Rule]] = {
         "n_components": params.integer(1),
         "startprob_prior": PRIOR,
@@ -177,7 +179,7 @@ class BaseHMM(Estimator):
         """Run Baum-Welch on the rows of X: one sequence, or several of the given `lengths`."""
         observations, n_rows = self._observations(X, reset=True)
         sequences, k = _sequences(lengths, n_rows), self.n_components
-        random = check_random_state(self.random_state)
+        random = as_random_state(self.random_state)
         if self._needs_start("s", "startprob_"):
             self.startprob_ = random.dirichlet(np.full(k, 1 / k))
         if self._needs_start("t", "transmat_"):
@@ -249,7 +251,7 @@ class BaseHMM(Estimator):
         state_rule = params.NONE | params.integer(0, self.n_components - 1)
         state_rule.check("currstate", currstate, "sample")
         chain = self._chain()
-        random = check_random_state(self.random_state if random_state is None else random_state)
+        random = as_random_state(self.random_state if random_state is None else random_state)
         uniforms, steps = random.random_sample(n_samples), cumulative(chain.transitions).tolist()
         first = draw(chain.initial, uniforms[:1])[0] if currstate is None else currstate
         walk = accumulate(

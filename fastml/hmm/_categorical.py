@@ -1,11 +1,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from fastml._api import params as rules
 from fastml._api.distributions import check_distribution, refuse_first, require_non_negative
 from fastml._api.inputs import check_columns, require_finite, to_numbers
+from fastml._api.seeds import as_random_state
 from fastml._engines.hmm import Sequences
 from fastml._engines.hmm_emissions import Symbols
 from fastml._engines.hmm_logs import Expectation
@@ -135,7 +136,7 @@ class CategoricalHMM(BaseHMM):
     def _start_emissions(self, observations: Array) -> None:
         if self._needs_start("e", "emissionprob_"):
             n_symbols = self.n_features or max(int(observations.max()), 0) + 1
-            table = check_random_state(self.random_state).rand(self.n_components, n_symbols)
+            table = as_random_state(self.random_state).rand(self.n_components, n_symbols)
             self.emissionprob_ = table / table.sum(1, keepdims=True)
 
     def _emissions(self, observations: Array) -> Symbols:

@@ -95,6 +95,7 @@ class GaussianHMM(BaseHMM):
     }
     _emission_attributes = ("means_", "_covars_")
     means_: Array
+    _covars_: Array
 
     def __init__(
         self,
@@ -136,6 +137,8 @@ class GaussianHMM(BaseHMM):
 
     @property
     def covars_(self) -> Array:
+        if "_covars_" in self.__dict__ and self.covariance_type == "full":
+            return self._covars_  # itself, so that it can be edited in place
         if "_covars_" not in self.__dict__ or "means_" not in self.__dict__:
             self._require_fitted()
         (k, d), covariances = np.shape(self.means_), self._normals()[1]

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.distance_metrics import METRIC, resolve_metric
 from fastml._api.distributions import require_non_negative
 from fastml._api.groups import check_table, encode_groups, tabulate_groups
 from fastml._api.inputs import check_matrix
+from fastml._api.seeds import as_random_state
 from fastml._engines.contingency import entropy, expected_mutual_information, mutual_information
 from fastml._engines.matrix import take_rows, to_scipy
 from fastml._engines.silhouette import silhouettes
 from fastml._kernels.rows import Array
-from fastml.metrics._inputs import limited_threads
+from fastml._runtime.config import config_context
 
 _NAMES = "labels_true", "labels_pred"
 _MEANS: dict[str, Callable[[float, float], float]] = {
@@ -106,6 +106,7 @@ def _silhouettes(
     X: Any, labels: Any, metric: Any, options: dict[str, Any], sample: Callable[[int], Array] | None
 ) -> Array:
     METRIC.check("metric", metric, "the silhouette")
+    params.N_JOBS.check("n_jobs", n_jobs := options.pop("n_jobs", None), "the silhouette")
     X = check_matrix(X)
     codes = encode_groups(labels, "labels", X.shape[0])[1]
     if metric == "precomputed" and X.shape[0] != X.shape[1]:
@@ -122,7 +123,7 @@ def _silhouettes(
         require_non_negative(X)
         if to_scipy(X).diagonal().max() > 100 * np.finfo(X.dtype).eps:
             raise ValueError("The precomputed distance matrix X is not zero on its diagonal.")
-    with limited_threads(options.pop("n_jobs", None)):
+    with config_context(n_threads=n_jobs):
         found = None if metric == "precomputed" else resolve_metric(metric, options, X)
         return silhouettes(X, codes, found)
 
@@ -157,7 +158,7 @@ def silhouette_score(
     (params.NONE | params.integer(1)).check("sample_size", sample_size, "silhouette_score")
 
     def sample(n_rows: int) -> Array:
-        return np.asarray(check_random_state(random_state).permutation(n_rows)[:sample_size])
+        return np.asarray(as_random_state(random_state).permutation(n_rows)[:sample_size])
 
     found = _silhouettes(X, labels, metric, kwds, None if sample_size is None else sample)
     return float(found.mean(dtype=np.float64))

@@ -1,18 +1,15 @@
 """Checks that the metrics share."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from fastml._api import params
 from fastml._api.distributions import refuse_first
 from fastml._api.inputs import check_matrix, check_weights, float_dtype, require_finite, to_numbers
 from fastml._api.targets import check_labels, encode_labels
 from fastml._engines.matrix import to_scipy
 from fastml._kernels.rows import Array, values
-from fastml._runtime.config import config_context
 
 
 def require_rows(n_rows: int, expected: int | None, name: str) -> None:
@@ -105,8 +102,3 @@ def positions(wanted: Array, classes: Array) -> Array:
     """Where each wanted label stands in `classes`, or -1."""
     place = {label: at for at, label in enumerate(classes.tolist())}
     return np.array([place.get(label, -1) for label in wanted.tolist()], np.intp)
-
-
-def limited_threads(n_jobs: Any) -> AbstractContextManager[None]:
-    params.N_JOBS.check("n_jobs", n_jobs, "a metric")
-    return nullcontext() if n_jobs is None else config_context(n_threads=n_jobs)

@@ -13,11 +13,11 @@ from fastml._api.distance_metrics import METRIC, resolve_metric
 from fastml._api.distributions import require_non_negative
 from fastml._api.inputs import check_matrix
 from fastml._api.sparse_results import csr_result
-from fastml._engines.distances import Metric, as_type, distance_matrix, product_matrix
+from fastml._engines.distances import Metric, distance_matrix, product_matrix
 from fastml._engines.matrix import to_scipy
 from fastml._engines.unit_rows import unit_rows
 from fastml._kernels.rows import Array, Csr, Matrix
-from fastml.metrics._inputs import limited_threads
+from fastml._runtime.config import config_context
 
 __all__ = [
     "cosine_distances",
@@ -71,6 +71,7 @@ def pairwise_distances(
     array([[4., 1.]])
     """
     METRIC.check("metric", metric, "pairwise_distances")
+    params.N_JOBS.check("n_jobs", n_jobs, "pairwise_distances")
     rule = params.BOOLEAN | params.one_of("allow-nan")
     rule.check("ensure_all_finite", ensure_all_finite, "pairwise_distances")
     allowed = bool(ensure_all_finite), ensure_all_finite == "allow-nan"
@@ -83,7 +84,7 @@ def pairwise_distances(
             )
         return csr_result(to_scipy(given).copy()) if isinstance(given, Csr) else given.copy()
     X, Y = _check_pair(X, Y, *(allowed if resolve_metric(metric, kwds).p is None else ()))
-    with limited_threads(n_jobs):
+    with config_context(n_threads=n_jobs):
         return distance_matrix(X, Y, resolve_metric(metric, kwds, X, Y))
 
 
@@ -156,8 +157,8 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     """
     X, Y = _check_pair(X, Y)
     dtype = np.result_type(X.dtype, Y.dtype)
-    units = unit_rows(as_type(X, dtype))[0]
-    return _products(units, units if Y is X else unit_rows(as_type(Y, dtype))[0], dense_output)
+    units = unit_rows(X, dtype)[0]
+    return _products(units, units if Y is X else unit_rows(Y, dtype)[0], dense_output)
 
 
 def _gamma(gamma: Any, X: Matrix) -> float:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
@@ -20,7 +19,9 @@ from fastml._api.distributions import (
     spread_shape,
     user_spread,
 )
+from fastml._api.editable import derived_from_values
 from fastml._api.inputs import check_X
+from fastml._api.seeds import as_random_state
 from fastml._engines import gaussian, mixture
 from fastml._engines.matrix import frozen
 from fastml._engines.mixture import Mixture, Statistics
@@ -229,7 +230,7 @@ class GaussianMixture(DensityMixin, Estimator):
             check_shaped(self.means_, "means_", (self.n_components, X.shape[1]))
             best = self._iterate(expect, self._mixture(X.shape[1]), self.lower_bound_)
         else:
-            random = check_random_state(self.random_state)
+            random = as_random_state(self.random_state)
             starts = (self._start(X, random) for _ in range(self.n_init))
             runs = (self._iterate(expect, start, -math.inf) for start in starts)
             best = max(runs, key=lambda run: run.lower_bound)
@@ -261,8 +262,7 @@ class GaussianMixture(DensityMixin, Estimator):
             return gaussian.gaussians(means, factors, weights)
 
         sources = self.weights_, self.means_, self.precisions_cholesky_
-        model = self._derived(f"densities of {X.shape[1]}", sources, build)
-        return X, model
+        return X, derived_from_values(self, f"densities of {X.shape[1]}", sources, build)
 
     def _output_type(self, X: Array) -> np.dtype[Any]:
         return np.promote_types(X.dtype, np.asarray(self.means_).dtype)
@@ -290,7 +290,7 @@ class GaussianMixture(DensityMixin, Estimator):
         self._require_fitted()
         params.integer(1).check("n_samples", n_samples, "sample")
         weights, means, *_ = self._mixture(np.shape(self.means_)[-1])
-        random, (k, d) = check_random_state(self.random_state), means.shape
+        random, (k, d) = as_random_state(self.random_state), means.shape
         counts, covariances = (
             random.multinomial(n_samples, weights),
             self._spread("covariances_", k, d),

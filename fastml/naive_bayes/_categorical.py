@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -133,7 +134,7 @@ class CategoricalNB(CountingNB):
             logs = np.log(smoothed / np.where(totals > 0, totals, 1))
         self.n_categories_ = statistics.sizes
         self.category_count_ = np.hsplit(statistics.counts, bounds[1:-1])
-        self.feature_log_prob_ = np.hsplit(logs, bounds[1:-1])
+        self.feature_log_prob_ = [table.copy() for table in np.hsplit(logs, bounds[1:-1])]
 
     def _sizes(self, d: int) -> Array:
         shapes = [np.shape(table) for table in self.feature_log_prob_]
@@ -142,19 +143,14 @@ class CategoricalNB(CountingNB):
             raise ValueError(f"feature_log_prob_ must hold {d} tables of {k} rows.")
         return np.array([shape[1] for shape in shapes])
 
-    def _layout(self, d: int) -> tuple[Array, Array]:
-        """Bounds and logs, taken together so that they always agree."""
-
-        def build() -> tuple[Array, Array]:
-            return _bounds(self._sizes(d)), np.hstack(self.feature_log_prob_, dtype=float)
-
-        return self._derived(f"layout of {d}", (self.feature_log_prob_,), build)
+    def _tables(self) -> Iterable[Any]:
+        return self.feature_log_prob_
 
     def _encoder(self, d: int) -> Encode:
-        return partial(one_hot, bounds=self._layout(d)[0])
+        return partial(one_hot, bounds=_bounds(self._sizes(d)))
 
     def _form(self, d: int) -> Linear:
-        bounds, logs = self._layout(d)
+        bounds, logs = _bounds(self._sizes(d)), np.hstack(self.feature_log_prob_, dtype=float)
 
         def beside_category_zero(table: Array) -> tuple[Array, Array]:
             first = table[:, bounds[:-1]]

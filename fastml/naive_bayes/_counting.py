@@ -1,6 +1,7 @@
 """What the models of counts share: smoothing, priors, and scores that are linear in features."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils import Tags
 
 from fastml._api import params
 from fastml._api.distributions import check_distribution, check_shaped, require_non_negative
+from fastml._api.editable import derived_from_values
 from fastml._api.inputs import require_finite
 from fastml._engines import naive_bayes
 from fastml._engines.naive_bayes import BadValue, Counts, Encode, Linear
@@ -101,11 +103,17 @@ class CountingNB(BaseNB):
     def _log_probabilities(self, d: int) -> Array:
         return self._fitted_array("feature_log_prob_", (len(self.classes_), d), float)
 
+    def _tables(self) -> Iterable[Any]:
+        """The arrays of `feature_log_prob_`."""
+        return (self.feature_log_prob_,)
+
     def _scores(self, X: Matrix, pick: bool) -> Array:
-        sources, d = (self.feature_log_prob_, self.class_log_prior_), X.shape[1]
-        form = self._derived(f"form of {d}", sources, lambda: self._form(d))
+        sources, d = (*self._tables(), self.class_log_prior_), X.shape[1]
+        form, encode = derived_from_values(
+            self, f"form of {d}", sources, lambda: (self._form(d), self._encoder(d))
+        )
         try:
-            result, finite = naive_bayes.linear_scores(X, form, self._encoder(d), pick)
+            result, finite = naive_bayes.linear_scores(X, form, encode, pick)
         except BadValue:
             self._refuse(X)
             raise

@@ -5,16 +5,34 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fastml._api import params
-from fastml._engines.naive_bayes import Counts, Encode, Linear, binarised, linear_form, log_shares
-from fastml._kernels.rows import Array
+from fastml._engines.naive_bayes import (
+    Counts,
+    Encode,
+    Linear,
+    binarised,
+    linear_form,
+    linear_scores,
+    log_shares,
+)
+from fastml._kernels.rows import Array, Matrix
 from fastml.naive_bayes._counting import CountingNB
 
 
-def _as_they_are(logs: Array) -> tuple[Array, Array]:
-    return logs, np.zeros(len(logs))
+class _WordCountNB(CountingNB):
+    """A model whose coefficients are `feature_log_prob_` itself."""
+
+    def _form(self, d: int) -> Linear:
+        tables = self._log_priors(), self._log_probabilities(d)
+        return linear_form(lambda logs: (logs, np.zeros(len(logs))), *tables)
+
+    def _scores(self, X: Matrix, pick: bool) -> Array:
+        # Read in place, a large vocabulary costs a short document nothing. A log of 0 needs more.
+        form = Linear(self._log_probabilities(X.shape[1]), self._log_priors().copy())
+        result, finite = linear_scores(X, form, None, pick)
+        return result if finite else super()._scores(X, pick)
 
 
-class MultinomialNB(CountingNB):
+class MultinomialNB(_WordCountNB):
     """Naive Bayes for counts, such as those of words.
 
     Parameters
@@ -44,11 +62,8 @@ class MultinomialNB(CountingNB):
         self.feature_count_ = statistics.features
         self.feature_log_prob_ = log_shares(statistics.features, self._alpha())
 
-    def _form(self, d: int) -> Linear:
-        return linear_form(_as_they_are, self._log_priors(), self._log_probabilities(d))
 
-
-class ComplementNB(CountingNB):
+class ComplementNB(_WordCountNB):
     """Naive Bayes from the counts of all other classes (Rennie and others), for skewed classes.
 
     Parameters
@@ -96,9 +111,8 @@ class ComplementNB(CountingNB):
         logs /= np.minimum(logs.sum(1, keepdims=True), -1e-300) if self.norm else -1
         self.feature_log_prob_ = logs
 
-    def _form(self, d: int) -> Linear:
-        priors = self._log_priors() if len(self.classes_) == 1 else np.zeros(len(self.classes_))
-        return linear_form(_as_they_are, priors, self._log_probabilities(d))
+    def _log_priors(self) -> Array:
+        return super()._log_priors() if len(self.classes_) == 1 else np.zeros(len(self.classes_))
 
 
 class BernoulliNB(CountingNB):

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastml._api import params
 from fastml._api.distributions import check_distribution
+from fastml._api.editable import derived_from_values
 from fastml._api.inputs import require_finite
 from fastml._engines import gaussian
 from fastml._engines.moments import Moments, class_moments, merge
@@ -58,7 +59,16 @@ class GaussianNB(BaseNB):
         return found
 
     def _learnt(self) -> Moments:
-        return self._moments
+        """The moments, which are more exact than the attributes, except where those were edited."""
+        weight, origin, offset, _, _ = kept = self._moments
+        counts = self._fitted_array("class_count_", (len(weight),))[:, None]
+        means, variances = (self._fitted_array(name, origin.shape) for name in ("theta_", "var_"))
+        weight = np.where(counts == weight.astype(counts.dtype), weight, counts)
+        same_mean = means == kept.mean.astype(means.dtype)
+        same_variance = variances == (kept.variance + self.epsilon_).astype(variances.dtype)
+        variances = np.where(same_variance, kept.variance, np.maximum(variances - self.epsilon_, 0))
+        origin, offset = np.where(same_mean, origin, means), np.where(same_mean, offset, 0)
+        return Moments(weight, origin, offset, variances * weight)
 
     def _adopt(self, statistics: Moments, dtype: Any) -> None:
         counts, variances = statistics.weight[:, 0], statistics.variance
@@ -83,7 +93,7 @@ class GaussianNB(BaseNB):
     def _scores(self, X: Matrix, pick: bool) -> Array:
         require_finite(X)
         sources, d = (self.theta_, self.var_, self.class_prior_), X.shape[1]
-        model = self._derived(f"dense {d}", sources, lambda: self._gaussians(d))
+        model = derived_from_values(self, f"dense {d}", sources, lambda: self._gaussians(d))
         if not isinstance(X, Csr):
             return (gaussian.most_probable if pick else gaussian.log_densities)(X, model)
         scores = self._derived("sparse", (model,), lambda: SparseGaussians(model)).log_densities(X)

@@ -2,12 +2,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammainc
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.distance_metrics import MINKOWSKI_ORDERS, resolve_metric
 from fastml._api.inputs import check_matrix, check_weights, check_X
+from fastml._api.seeds import as_random_state
 from fastml._engines import density
 from fastml._kernels.density import SHAPES
 from fastml._kernels.rows import Array
@@ -118,7 +118,7 @@ class KernelDensity(Estimator):
         """Draw rows from the density, for any kernel and metric."""
         self._require_fitted()
         params.integer(0).check("n_samples", n_samples, "sample")
-        random, totals = check_random_state(random_state), np.cumsum(self._weights)
+        random, totals = as_random_state(random_state), np.cumsum(self._weights)
         centres = self._fit_X[totals.searchsorted(random.uniform(size=n_samples) * totals[-1])]
         steps = _draw_steps(self.kernel, self._order(), centres.shape, random)
         drawn: Array = centres + self.bandwidth_ * steps

@@ -2,8 +2,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
+from fastml._api.seeds import as_random_state
 from fastml._engines.tables import draw
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import checkpoint
@@ -17,7 +17,7 @@ _SLACK = 1e-6
 
 def _uniforms(size: Size, random_state: Any) -> Array:
     generator = isinstance(random_state, np.random.Generator)
-    return (random_state if generator else check_random_state(random_state)).random(size)
+    return (random_state if generator else as_random_state(random_state)).random(size)
 
 
 def sample_table(table: Any, size: Size = 1, *, random_state: Any = None) -> Array:
