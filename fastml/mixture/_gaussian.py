@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.distributions import (
     check_distribution,
     check_shaped,
@@ -21,11 +22,13 @@ from fastml._api.distributions import (
 )
 from fastml._api.editable import derived_from_values
 from fastml._api.inputs import check_X
+from fastml._api.partitions import read_blocks
 from fastml._api.seeds import as_random_state
-from fastml._engines import gaussian, mixture
+from fastml._engines import gaussian, mixture, partitioned_mixture
 from fastml._engines.matrix import frozen
 from fastml._engines.mixture import Mixture, Statistics
 from fastml._engines.moments import Moments
+from fastml._engines.partitions import Partitioned
 from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
@@ -87,6 +90,7 @@ class GaussianMixture(DensityMixin, Estimator):
            [12.]])
     """
 
+    _trains_on_dask = True
     _rules: ClassVar[dict[str, params.Rule]] = {
         "n_components": params.integer(1),
         "covariance_type": params.one_of("full", "tied", "diag", "spherical"),
@@ -146,23 +150,25 @@ class GaussianMixture(DensityMixin, Estimator):
     def _warmup_example(cls) -> "GaussianMixture":
         return cls(2, max_iter=2)
 
-    def _first_moments(self, X: Array, random: np.random.RandomState) -> Moments:
+    def _first_moments(self, X: Array | Partitioned, random: np.random.RandomState) -> Moments:
         k, products = self.n_components, self.covariance_type in ("full", "tied")
+        if isinstance(X, Partitioned):
+            return partitioned_mixture.first_moments(
+                X, self.init_params, k, random, products, self.reg_covar
+            )
         if self.init_params == "kmeans":
             clusters = KMeans(k, n_init=1, random_state=random).fit(X)
             centres = clusters.cluster_centers_
             return mixture.moments_of_labels(X, clusters.labels_, centres, products, self.reg_covar)
         if self.init_params == "random":
-            shares = random.uniform(size=(len(X), k))
-            shares /= shares.sum(1, keepdims=True)
-            return mixture.moments_of_shares(X, shares, products, self.reg_covar)
+            return mixture.moments_at_random(X, k, random, products, self.reg_covar)
         if self.init_params == "k-means++":
             rows = kmeans_plusplus(X, k, random_state=random)[1]
         else:
             rows = random.choice(len(X), k, replace=False)
         return mixture.moments_of_shares(frozen(X[rows]), np.eye(k), products, self.reg_covar)
 
-    def _start(self, X: Array, random: np.random.RandomState) -> Mixture:
+    def _start(self, X: Array | Partitioned, random: np.random.RandomState) -> Mixture:
         k, d, given = self.n_components, X.shape[1], {}
         if self.weights_init is not None:
             given["weights"] = check_distribution(self.weights_init, "weights_init", (k,))
@@ -222,10 +228,14 @@ class GaussianMixture(DensityMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the mixture to the rows of X; y is ignored."""
         resumed = self.warm_start and hasattr(self, "converged_")
-        X = check_X(self, X, reset=not resumed, sparse=False, min_rows=2)
-        if len(X) < self.n_components:
-            raise ValueError(f"n_samples={len(X)} should be >= n_components={self.n_components}.")
-        expect = partial(mixture.statistics, X, reg_covar=self.reg_covar)
+        if is_dask(X):
+            X = read_blocks(self, X, reset=not resumed, sparse=False)
+            expect = partial(partitioned_mixture.statistics, X, reg_covar=self.reg_covar)
+        else:
+            X = check_X(self, X, reset=not resumed, sparse=False, min_rows=2)
+            expect = partial(mixture.statistics, X, reg_covar=self.reg_covar)
+        if (n_rows := X.shape[0]) < self.n_components:
+            raise ValueError(f"n_samples={n_rows} should be >= n_components={self.n_components}.")
         if resumed:
             check_shaped(self.means_, "means_", (self.n_components, X.shape[1]))
             best = self._iterate(expect, self._mixture(X.shape[1]), self.lower_bound_)
