@@ -86,6 +86,17 @@ def _distribution(p: Any, name: str, from_samples: bool, sample_weight: Any = No
     return np.asarray(masses / masses.sum())
 
 
+def _by_label(p: Any, q: Any) -> tuple[Any, Any]:
+    """Two pandas tables over the labels of both, since `value_counts` orders each its own way."""
+    for table, name in ((p, "p"), (q, "q")):
+        check_shaped(table, name)
+        if not all(labels.is_unique for labels in table.axes):
+            raise ValueError(f"{name} repeats a label, so it cannot be matched by label.")
+    if any(a.intersection(b).empty for a, b in zip(p.axes, q.axes, strict=True)):
+        raise ValueError("p and q share no label. To match them by position, pass arrays.")
+    return tuple(table.fillna(0) for table in p.align(q))
+
+
 def _aligned(p: Any, q: Any, from_samples: bool) -> tuple[Array, Array]:
     """Two distributions over the same outcomes."""
     if from_samples:
@@ -97,6 +108,8 @@ def _aligned(p: Any, q: Any, from_samples: bool) -> tuple[Array, Array]:
             raise ValueError("Mix of sample types (string and number) in p and q.")
         codes = _codes(np.concatenate([p, q]), "p and q")
         p, q = (np.bincount(part, minlength=codes.max() + 1) for part in np.split(codes, [len(p)]))
+    elif hasattr(p, "iloc") and hasattr(q, "iloc") and p.ndim == q.ndim:
+        p, q = _by_label(p, q)
     p, q = _distribution(p, "p", False), _distribution(q, "q", False)
     if p.shape != q.shape:
         raise ValueError(f"p has shape {p.shape}, but q has shape {q.shape}.")

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from fastml import decision as d
-from fastml.naive_bayes import GaussianNB, MultinomialNB
+from fastml.naive_bayes import ComplementNB, GaussianNB, MultinomialNB
 from fastml.reference import decision as twin
 
 seeds = st.integers(0, 2**32 - 1)
@@ -110,6 +110,16 @@ def test_corrected_priors_equal_training_with_them(trained):
     assert_allclose(
         model.predict_proba(X), GaussianNB(priors=[0.01, 0.99]).fit(X, y).predict_proba(X)
     )
+
+
+def test_training_priors_are_not_guessed_wrongly():
+    X, y = patients()
+    assert_allclose(d.PriorCorrectedClassifier(ComplementNB()).fit(abs(X), y).training_priors_, 0.5)
+    frozen = FrozenEstimator(LogisticRegression().fit(X, y))
+    with pytest.raises(ValueError, match="Give training_priors"):
+        d.PriorCorrectedClassifier(frozen).fit(X, y)
+    model = d.PriorCorrectedClassifier(frozen, training_priors=[0.5, 0.5]).fit(X, y)
+    assert_allclose(model.predict_proba(X), frozen.predict_proba(X))
 
 
 def test_class_weights_count_as_training_priors():

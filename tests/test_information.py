@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from hypothesis import given
@@ -87,3 +88,13 @@ def test_differential_entropies():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("measure", [info.kl_divergence, info.cross_entropy])
+def test_pandas_tables_are_matched_by_label(measure):
+    p, q = pd.Series(list("aaab")), pd.Series(list("abbbcc"))
+    assert measure(p.value_counts(), q.value_counts()) == approx(measure(p, q, from_samples=True))
+    table = pd.DataFrame([[1, 2], [3, 4]])
+    assert measure(table, table.iloc[::-1, ::-1]) == measure(table, table)
+    with pytest.raises(ValueError, match="share no label"):
+        measure(p.value_counts(), pd.Series([3, 1]))

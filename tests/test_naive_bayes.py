@@ -121,3 +121,11 @@ def test_bad_training_input_is_named(model, value, message, container):
 def test_an_unseen_category_is_named(container):
     with pytest.raises(ValueError, match=r"not seen.* 2\.0 at row 0, column 1"):
         CategoricalNB().fit([[2, 0], [0, 1]], [0, 1]).predict(container([[2.0, 2]]))
+
+
+@pytest.mark.parametrize("unit", [2.0**-80, 2.0**70])
+def test_variances_outside_the_range_of_float32(unit):
+    X, y, _ = table()
+    scaled = (X * unit).astype(np.float32)
+    want = GaussianNB().fit(X, y).predict_proba(X)
+    assert_allclose(GaussianNB().fit(scaled, y).predict_proba(scaled), want, atol=1e-9)

@@ -2,6 +2,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 
 from fastml._api import params
 from fastml._api.base import fits
@@ -16,6 +17,7 @@ from fastml.decision._posteriors import (
     check_priors,
     label_order,
     log_posteriors,
+    stated_priors,
     training_priors,
 )
 
@@ -170,7 +172,7 @@ class PriorCorrectedClassifier(_WrappedClassifier):
         The classes' shares in use; by default equal.
     training_priors : array of shape (n_classes,) or dict by label, optional
         By default the estimator's own fitted priors, or else the classes' shares of the training
-        weight, its `class_weight` included.
+        weight, its `class_weight` included. A frozen estimator that keeps no priors needs them.
 
     Attributes
     ----------
@@ -200,6 +202,14 @@ class PriorCorrectedClassifier(_WrappedClassifier):
     def _prepare(self, y: Array, sample_weight: Any) -> None:
         trained, priors = self.training_priors, self.priors
         if trained is None:
+            if (
+                isinstance(self.estimator, FrozenEstimator)
+                and stated_priors(self.estimator) is None
+            ):
+                raise ValueError(
+                    "Give training_priors: the frozen estimator does not keep the shares of the "
+                    "classes that it was trained on, and those of y may differ."
+                )
             trained = training_priors(self.estimator_, y, sample_weight)
         self.training_priors_ = check_priors(trained, self.classes_, "training_priors")
         if priors is None:

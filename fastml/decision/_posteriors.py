@@ -48,14 +48,28 @@ def class_shares(classes: Array, y: Array, sample_weight: Any, class_weight: Any
     return shares
 
 
-def training_priors(model: Any, y: Array, sample_weight: Any) -> Array:
-    """The priors that a fitted model's posteriors rest on: its own, or the classes' weights."""
-    classes = np.asarray(model.classes_)
+def _innermost(model: Any) -> Any:
     while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
         model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
+    return model
+
+
+def stated_priors(model: Any) -> Array | None:
+    """The priors that a fitted model's posteriors rest on, if it keeps them."""
+    model = _innermost(model)
+    if hasattr(model, "feature_all_"):  # ComplementNB reports priors, but does not use them
+        return np.full(len(model.classes_), 1 / len(model.classes_))
     if hasattr(model, "class_log_prior_"):
         return np.exp(model.class_log_prior_)
     for name in ("class_prior_", "priors_"):
         if hasattr(model, name):
             return np.asarray(getattr(model, name), np.float64)
-    return class_shares(classes, y, sample_weight, getattr(model, "class_weight", None))
+    return None
+
+
+def training_priors(model: Any, y: Array, sample_weight: Any) -> Array:
+    """The `stated_priors` of a model that was fitted to y, or else the classes' weights."""
+    if (stated := stated_priors(model)) is not None:
+        return stated
+    class_weight = getattr(_innermost(model), "class_weight", None)
+    return class_shares(np.asarray(model.classes_), y, sample_weight, class_weight)

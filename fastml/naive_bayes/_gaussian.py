@@ -78,10 +78,13 @@ class GaussianNB(BaseNB):
         gaps -= shares @ gaps
         # Where no feature varies, any variance gives the priors, and 0 would give NaN.
         self.epsilon_ = self.var_smoothing * ((shares @ (variances + gaps**2)).max() or 1.0)
+        variances, limits = variances + self.epsilon_, np.finfo(dtype)
+        if variances.max() > float(limits.max) or 0 < variances.min() < float(limits.tiny):
+            dtype = np.float64  # the squares of float32 values may leave its range
         self.class_count_ = counts.astype(dtype)
         self.class_prior_ = check_distribution(priors, "priors", counts.shape).astype(dtype)
         self.theta_ = statistics.mean.astype(dtype)
-        self.var_ = (variances + self.epsilon_).astype(dtype)
+        self.var_ = variances.astype(dtype)
         self._moments = statistics
 
     def _gaussians(self, d: int) -> Gaussians:
