@@ -63,6 +63,8 @@ class Tree:
             and self.leaf_samples.shape == self.leaf_weight.shape == (n_splits + 1,)
             and self.leaf_value.shape == (n_splits + 1, width)
             and self.subsets.ndim == 2
+            and width > 0
+            and not (self.flags[1:] & LINK)[self.children_right[:-1] >= 0].any()  # left children
             and tree_nodes.is_walkable(
                 self.children_right, self.feature, self.flags, self.n_features, len(self.subsets)
             )
