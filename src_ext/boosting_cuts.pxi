@@ -113,13 +113,18 @@ cdef void search_share(void* context, int s) noexcept nogil:
     cdef Sums* rest = growth.nodes[growth.pair[1]].histogram
     cdef const Feature* feature
     cdef const Node* node
-    cdef int b, member, j, i, side
+    cdef int b, member, j, side
+    cdef Py_ssize_t i
     for side in range(2):
         share.best[side].feature = -1
         node = growth.nodes + growth.pair[side]
         share.best[side].gain = NOISE * fabs(score_of(&growth.limits, node.total, node.value))
+    if growth.by_rows:
+        collect_rows(growth, s)
     for b in range(share.first_bundle, share.last_bundle):
-        merge_bundle(growth, b, summed)
+        merge_bundle(growth, s, b, growth.nodes + growth.pair[0])
+        if not growth.by_rows and b + 1 < share.last_bundle:
+            fetch_bundle(growth, s, b + 1)
         for member in range(table.bundles[b].first, table.bundles[b].last):
             j = table.members[member]
             feature = table.features + j

@@ -69,19 +69,30 @@ cdef class Grower:
         ends = np.cumsum(table.bundles[:, 2] + 8)
         middles = ends - np.diff(ends, prepend=0) / 2
         bounds = np.searchsorted(middles, np.linspace(0, ends[len(ends) - 1], n_shares + 1))
-        n_training, n_held = [n // n_shares + STRIPE + AHEAD for n in (table.n_rows, table.n_held)]
         for s in range(n_shares):
             share = growth.shares + <int>s
             share.first_bundle, share.last_bundle = bounds[s], bounds[s + 1]
-            share.training.order = <int*>self.allocate(n_training * sizeof(int))
-            share.training.spans = <Span*>self.allocate(growth.max_nodes * sizeof(Span))
-            share.held.order = <int*>self.allocate(n_held * sizeof(int))
-            share.held.spans = <Span*>self.allocate(growth.max_nodes * sizeof(Span))
-            share.spare = <int*>self.allocate(max(n_training, n_held) * sizeof(int))
+            self.deal(&share.training, 0, table.n_rows, s)
+            self.deal(&share.held, table.first_held, table.n_held, s)
             share.bins = <Sums*>self.allocate(len(ends) * BUNDLE_STRIDE * sizeof(Sums))
-            if len(ends) > NARROW:
-                share.staged_sums = <Sums*>self.allocate(BLOCK * sizeof(Sums))
-                share.staged_codes = <uint8_t*>self.allocate((BLOCK + 8) * 64)
+            share.gathered_sums = <Sums*>self.allocate(min(table.n_rows, MOST_GATHERED) * sizeof(Sums))
+            share.gathered_codes = <uint8_t*>self.allocate(TILE_ROWS * table.codes.shape[1])
+        if n_shares > 1:
+            row_bytes = sizeof(Sums) + table.codes.shape[1] // 2
+            growth.most_by_rows = min(MOST_GATHERED, table.bundles[:, 2].sum() * sizeof(Sums) // row_bytes)
+
+    cdef deal(self, Rows* rows, int first, int n, int share):
+        cdef int n_shares = self.growth.team.size, stripe = stripe_length(n)
+        cdef int start = share * stripe, count = 0, row
+        rows.capacity = n // n_shares + stripe + FAR_AHEAD
+        rows.order = <int*>self.allocate(3 * sizeof(int) * rows.capacity)
+        rows.spans = <Span*>self.allocate(self.growth.max_nodes * sizeof(Span))
+        while start < n:
+            for row in range(start, min(start + stripe, n)):
+                rows.order[count] = first + row
+                count += 1
+            start += stripe * n_shares
+        rows.spans[0] = Span(0, count)
 
     def assist(self, int share):
         """Work on a share above 0 until dismissed, or, with the result True, until a lull."""
@@ -90,13 +101,46 @@ cdef class Grower:
             again = assist(&self.growth.team, share)
         return again
 
-    def set_dismissed(self, bint dismissed):
-        atomic_store(&self.growth.team.dismissed, dismissed, RELEASE)
+    def dismiss(self):
+        atomic_store(&self.growth.team.dismissed, True, RELEASE)
 
-    def plant(self, gradients, curvatures, double gradient_mass, double curvature_mass, uint64_t seed):
-        """Start a tree. The masses are the finite sums of the magnitudes over the training rows."""
+    def set_objective(self, size_t derive, loss, data, state):
+        """See `Objective`. `derive` is the address of the loss's kernel."""
+        cdef const Table* table = &self.growth.table
+        cdef Py_ssize_t n_outputs = state.shape[1], totals_length = 8 * (n_outputs // 4 + 1)
+        cdef Py_ssize_t n_stripes = stripes_in(table.n_rows) + stripes_in(table.n_held)
+        self.growth.objective = Objective(
+            <Derive>derive, loss.kind, loss.threshold, <double*>self.keep(data), <double*>self.keep(state),
+            <double*>self.allocate(n_stripes * totals_length * sizeof(double)), n_outputs, state.shape[2],
+            totals_length, False,
+        )
+
+    cdef list totals(self, int first, int n_stripes):
+        cdef const Objective* objective = &self.growth.objective
+        cdef Py_ssize_t k, stripe
+        cdef double total
+        sums = []
+        for k in range(1 + 2 * objective.n_outputs):
+            total = 0
+            for stripe in range(first, first + n_stripes):
+                total += objective.totals[stripe * objective.totals_length + k]
+            sums.append(total)
+        return sums
+
+    def derive(self, bint with_value):
+        """Find all gradients and curvatures. Return the kernel's totals for the training rows, and
+        `with_value` for the held-out ones."""
+        cdef const Table* table = &self.growth.table
+        cdef int n_training = stripes_in(table.n_rows)
+        self.growth.objective.with_value = with_value
+        with nogil:
+            lead(&self.growth.team, derive_share)
+        return self.totals(0, n_training), self.totals(n_training, stripes_in(table.n_held))
+
+    def plant(self, int output, double gradient_mass, double curvature_mass, uint64_t seed):
+        """Start a tree for one score, whose totals from `derive` must be finite."""
         cdef Growth* growth = &self.growth
-        growth.gradients, growth.curvatures = <double*>address(gradients), <double*>address(curvatures)
+        growth.output = output
         growth.gradient_scale = scale_for(gradient_mass, 62)
         growth.curvature_scale = scale_for(curvature_mass, 62 - growth.limits.count_bits)
         growth.limits.l2 = min(self.l2 * growth.curvature_scale, 1e100)
@@ -189,8 +233,8 @@ cdef class Grower:
                 out += span.stop - span.start
         return result
 
-    def add_outputs(self, outputs, scores):
+    def add_outputs(self, leaf_values):
         """Add a float64 for each leaf of the exported tree to its rows' scores, held-out ones too."""
-        self.growth.outputs, self.growth.scores = <double*>address(outputs), <double*>address(scores)
+        self.growth.leaf_values = <double*>address(leaf_values)
         with nogil:
             lead(&self.growth.team, update_share)

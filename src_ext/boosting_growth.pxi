@@ -1,29 +1,53 @@
 # Leaf-wise growth. Each split is two jobs for the team: move and sum rows, then search bins.
 
 cdef enum:
-    STRIPE = 1024  # rows; shares take them in turn, so that sorted data is spread evenly
+    ABREAST = 4  # rows that move together
+    FAR_AHEAD = 256
 
 
-cdef void deal_rows(Rows* rows, int first, int n, int share, int n_shares) noexcept nogil:
-    cdef int stripe = min(STRIPE, n // n_shares + 1), start = share * stripe, count = 0, length, i
-    cdef int* order = rows.order
-    while start < n:
-        length = min(stripe, n - start)
-        for i in range(length):
-            order[count + i] = first + start + i
-        start, count = start + stripe * n_shares, count + length
-    rows.spans[0] = Span(0, count)
+cdef inline int stripe_length(int n_rows) noexcept nogil:
+    """Shares take stripes of rows in turn, which spreads sorted data evenly. Stripes are whole
+    vectors, and long, because a processor that reads ahead takes the next one from its owner."""
+    return 64 * (n_rows // (64 * 8 * (n_rows // 65536 + 1)) + 1)
+
+
+cdef inline int stripes_in(int n_rows) noexcept nogil:
+    return (n_rows + stripe_length(n_rows) - 1) // stripe_length(n_rows)
+
+
+cdef void derive_rows(const Growth* growth, int s, int first, int n, double* totals) noexcept nogil:
+    cdef const Objective* o = &growth.objective
+    cdef int stripe = stripe_length(n)
+    while s * stripe < n:
+        o.derive(
+            o.kind, o.threshold, o.data, o.n_outputs, o.length, o.state, totals + s * o.totals_length,
+            o.with_value, first + s * stripe, first + min((s + 1) * stripe, n),
+        )
+        s += growth.team.size
+
+
+cdef void derive_share(void* context, int s) noexcept nogil:
+    cdef const Growth* growth = <Growth*>context
+    cdef const Table* table = &growth.table
+    cdef double* totals = growth.objective.totals
+    derive_rows(growth, s, 0, table.n_rows, totals)
+    if growth.objective.with_value:
+        totals += stripes_in(table.n_rows) * growth.objective.totals_length
+        derive_rows(growth, s, table.first_held, table.n_held, totals)
+
+
+cdef inline double* state_of(const Growth* growth, int part) noexcept nogil:
+    """This tree's scores (0), gradients (1) or curvatures (2)."""
+    return growth.objective.state + (part * growth.objective.n_outputs + growth.output) * growth.objective.length
 
 
 cdef void plant_share(void* context, int s) noexcept nogil:
     """Round the share's gradients and curvatures to integers, and sum them for the root."""
     cdef const Growth* growth = <Growth*>context
     cdef Share* share = growth.shares + s
-    deal_rows(&share.training, 0, growth.table.n_rows, s, growth.team.size)
-    deal_rows(&share.held, growth.table.first_held, growth.table.n_held, s, growth.team.size)
     cdef const int* order = share.training.order
-    cdef const double* gradients = growth.gradients
-    cdef const double* curvatures = growth.curvatures
+    cdef const double* gradients = state_of(growth, 1)
+    cdef const double* curvatures = state_of(growth, 2)
     cdef Sums* row_sums = growth.row_sums
     cdef double gradient_scale = growth.gradient_scale, curvature_scale = growth.curvature_scale
     cdef int bits = growth.limits.count_bits
@@ -32,34 +56,50 @@ cdef void plant_share(void* context, int s) noexcept nogil:
         row = order[i]
         row_sums[row].gradient = <int64_t>(gradients[row] * gradient_scale)
         row_sums[row].mass = <int64_t>max(curvatures[row] * curvature_scale + 0.5, 1.0) << bits | 1
-    sum_rows(growth, share, 0)
+    offer_rows(growth, share, 0)
 
 
-cdef void move_rows(const Growth* growth, Rows* rows, int* right) noexcept nogil:
+cdef void move_rows(const Growth* growth, Rows* rows) noexcept nogil:
+    """Fill the children's list from both ends, so that nothing is copied back."""
     cdef const Node* node = growth.nodes + growth.parent
     cdef const uint8_t* column = growth.table.columns + node.cut.feature * growth.table.column_length
-    cdef const uint8_t* goes_left = &growth.goes_left[0]
+    cdef const int8_t* goes_right = &growth.goes_right[0]
     cdef Span span = rows.spans[growth.parent]
-    cdef int* order = rows.order + span.start
-    cdef Py_ssize_t n = span.stop - span.start, n_left = 0, i
-    cdef int row
-    for i in range(n):
-        row = order[i]
-        order[n_left] = row
-        right[i - n_left] = row
-        n_left += goes_left[column[row]]
-    memcpy(order + n_left, right, (n - n_left) * sizeof(int))
-    rows.spans[node.left] = Span(span.start, span.start + n_left)
-    rows.spans[node.left + 1] = Span(span.start + n_left, span.stop)
+    cdef int start = span.start + (rows.capacity if node.depth == 0 or node.depth & 1 else -rows.capacity)
+    cdef const int* order = rows.order + span.start
+    cdef Py_ssize_t n = span.stop - span.start, i = 0, k
+    cdef int* left = rows.order + start
+    cdef int* right = left + n - 1
+    cdef Py_ssize_t moving[ABREAST]
+    cdef Py_ssize_t sides[ABREAST]
+    cdef bint far = growth.table.n_rows > CACHED_ROWS
+    while i + ABREAST <= n:  # loads come first, so that none waits behind a store
+        for k in range(ABREAST):
+            moving[k] = order[i + k]
+            sides[k] = goes_right[column[moving[k]]]
+        if far:
+            prefetch(column + order[i + FAR_AHEAD])
+        for k in range(ABREAST):
+            left[0] = right[0] = moving[k]
+            left, right = left + 1 + sides[k], right + sides[k]
+        i += ABREAST
+    for i in range(i, n):
+        left[0] = right[0] = order[i]
+        k = goes_right[column[order[i]]]
+        left, right = left + 1 + k, right + k
+    cdef int middle = left - rows.order
+    rows.spans[node.left] = Span(start, middle)
+    rows.spans[node.left + 1] = Span(middle, start + n)
 
 
 cdef void split_share(void* context, int s) noexcept nogil:
     cdef const Growth* growth = <Growth*>context
     cdef Share* share = growth.shares + s
-    move_rows(growth, &share.training, share.spare)
-    move_rows(growth, &share.held, share.spare)
+    fetch(growth.goes_right, 256 + 64)
+    move_rows(growth, &share.training)
+    move_rows(growth, &share.held)
     if growth.wanted[0] or growth.wanted[1]:
-        sum_rows(growth, share, growth.pair[0])
+        offer_rows(growth, share, growth.pair[0])
 
 
 cdef inline void add_output(const Rows* rows, int node, double output, double* scores) noexcept nogil:
@@ -73,8 +113,8 @@ cdef void update_share(void* context, int s) noexcept nogil:
     cdef const Growth* growth = <Growth*>context
     cdef int leaf
     for leaf in range(growth.n_leaves):
-        add_output(&growth.shares[s].training, growth.leaves[leaf], growth.outputs[leaf], growth.scores)
-        add_output(&growth.shares[s].held, growth.leaves[leaf], growth.outputs[leaf], growth.scores)
+        add_output(&growth.shares[s].training, growth.leaves[leaf], growth.leaf_values[leaf], state_of(growth, 0))
+        add_output(&growth.shares[s].held, growth.leaves[leaf], growth.leaf_values[leaf], state_of(growth, 0))
 
 
 cdef inline bint precedes(const Growth* growth, int a, int b) noexcept nogil:
@@ -157,6 +197,7 @@ cdef void plant(Growth* growth) noexcept nogil:
         free_histogram(growth, growth.nodes[pop_open(growth)].histogram)
     memset(root, 0, sizeof(Node))
     root.floor, root.ceiling, root.parent, root.histogram = -INFINITY, INFINITY, -1, take_histogram(growth)
+    growth.by_rows = False
     lead(&growth.team, plant_share)
     for s in range(growth.team.size):
         for i in range(growth.table.bundles[0].size):
@@ -167,7 +208,7 @@ cdef void plant(Growth* growth) noexcept nogil:
 
 
 cdef void choose_sides(Growth* growth, Node* node) noexcept nogil:
-    """Fill `goes_left`. Values that no training row has go with the missing ones, and those go to
+    """Fill `goes_right`. Values that no training row has go with the missing ones, and those go to
     the larger side if no training row lacks the feature."""
     cdef Cut* cut = &node.cut
     cdef const Feature* feature = growth.table.features + cut.feature
@@ -178,11 +219,11 @@ cdef void choose_sides(Growth* growth, Node* node) noexcept nogil:
     if feature.categorical:
         for code in range(feature.n_bins):
             cut.subset[code >> 3] |= (cut.missing_left and not seen[code]) << (code & 7)
-            growth.goes_left[code] = cut.subset[code >> 3] >> (code & 7) & 1
+            growth.goes_right[code] = (cut.subset[code >> 3] >> (code & 7) & 1) - 1
     else:
-        memset(growth.goes_left, 0, 256)
-        memset(growth.goes_left, 1, cut.bin + 1)
-    growth.goes_left[MISSING] = cut.missing_left
+        memset(growth.goes_right, -1, 256)
+        memset(growth.goes_right, 0, cut.bin + 1)
+    growth.goes_right[MISSING] = 0 if cut.missing_left else -1
 
 
 cdef int64_t split_best(Growth* growth) noexcept nogil:
@@ -206,6 +247,7 @@ cdef int64_t split_best(Growth* growth) noexcept nogil:
     for side in range(2):
         growth.pair[side] = node.left + (smaller ^ side)
         growth.wanted[side] = may_split(growth, growth.nodes + growth.pair[side])
+    growth.by_rows = count_of(limits, children[smaller].total) <= growth.most_by_rows
     choose_sides(growth, node)
     lead(&growth.team, split_share)
     search_pair(growth, 2)

@@ -3,8 +3,9 @@
 cdef enum:
     MISSING = 255  # in a column of bins
     BUNDLE_STRIDE = 260  # 256 bins and a cache line, so that bundles fall into different cache sets
-    TILE = 8  # bundles whose bins fit the first cache
-    BLOCK = 2048  # rows whose bins fit the second
+    BLOCK = 2048  # rows that stay in the second cache while they are summed
+    MOST_GATHERED = 4096  # rows
+    TILE_ROWS = MOST_GATHERED + 8  # likewise a cache line more
 
 cdef struct Sums:
     int64_t gradient
@@ -47,22 +48,25 @@ cdef struct Span:
     int start
     int stop
 
+# Three lists of `capacity` rows: for the root, for nodes of odd depth, and for the others.
 cdef struct Rows:
     int* order
+    int capacity
     Span* spans  # for each node
 
 # A thread owns stripes of rows while it sums them, and a range of bundles while it searches them.
 cdef struct Share:
     Rows training
     Rows held
-    int* spare
     Sums* bins  # by bundle
-    Sums* staged_sums
-    uint8_t* staged_codes
+    Sums* gathered_sums
+    uint8_t* gathered_codes
     int first_bundle
     int last_bundle
+    char own_cache_lines[64]
+    int n_gathered
     Cut best[2]
-    char own_cache_lines[128]
+    char after[128]
 
 cdef struct Table:
     const uint8_t* columns  # (features, column_length): training rows, then held-out ones
@@ -88,36 +92,57 @@ cdef struct Limits:
     int64_t count_mask
     int count_bits
 
+# See `derive` in fastml/_kernels/boosting.py.
+ctypedef void (*Derive)(
+    int64_t kind, double threshold, const double* data, int64_t n_outputs, int64_t length, double* state,
+    double* totals, int64_t with_value, int64_t start, int64_t stop,
+) noexcept nogil
+
+cdef struct Objective:
+    Derive derive
+    int64_t kind
+    double threshold
+    const double* data  # (2, length): targets and weights
+    double* state  # (3, n_outputs, length): scores, gradients and curvatures
+    double* totals  # for each stripe, training ones first
+    Py_ssize_t n_outputs
+    Py_ssize_t length
+    Py_ssize_t totals_length
+    bint with_value
+
 cdef struct Growth:
     Table table
-    Limits limits
-    Team team
+    Objective objective
     Share* shares
+    Node* nodes
     Sums* row_sums
-    const double* gradients
-    const double* curvatures
+    uint8_t* allowed  # the features that each of the pair may use; NULL allows all
+    # The tree under way.
+    Limits limits
+    int output
     double gradient_scale
     double curvature_scale
-    double* scores
-    const double* outputs  # for each of `leaves`
+    const double* leaf_values
     int* leaves
     int n_leaves
-    Node* nodes
+    Team team
+    # The split under way: its node, the child that is summed, the other, and which to search.
+    int parent
+    int pair[2]
+    bint wanted[2]
+    bint by_rows  # whether the shares exchange gathered rows, not bins
+    int8_t goes_right[256]  # all bits set, or none
+    # The rest is the leader's alone.
+    char own_cache_lines[64]
     int n_nodes
     int max_nodes
     int max_depth
+    int most_by_rows
     bint best_first
     int* heap
     int n_open
     Sums** free_histograms
     int n_free
-    # The split under way: its node, the child that is summed, the other, and which to search.
-    int parent
-    int pair[2]
-    bint wanted[2]
-    uint8_t goes_left[256]
-    # Which features each of the pair may use; NULL allows all.
-    uint8_t* allowed
     const uint8_t* groups  # (n_groups, features)
     int n_groups
     int max_interacting

@@ -11,7 +11,7 @@ from fastml._runtime.pool import checkpoint, map_blocks
 from fastml._runtime.simd import aligned_zeros
 
 SAMPLED_ROWS = 200_000  # edges come from at most so many
-ROW_STEP = 8  # a whole vector of float64 on any processor
+_ROW_STEP = 16  # two vectors of float64 on any processor
 _MISSING = 255
 _COLUMNS_AT_ONCE = 8  # a cache line of a row
 
@@ -48,7 +48,7 @@ class BinnedTable(NamedTuple):
 
 
 def padded(n_rows: int) -> int:
-    return -(-n_rows // ROW_STEP) * ROW_STEP
+    return -(-n_rows // _ROW_STEP) * _ROW_STEP
 
 
 def find_edges(sample: Sample, max_bins: int, seed: int) -> Array:

@@ -5,26 +5,28 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.binning import ROW_STEP, Sample, bin_table, padded
+from fastml._engines.binning import Sample, bin_table, padded
 from fastml._engines.boosting_leaves import leaf_quantiles, make_monotonic, quantile_of
 from fastml._engines.matrix import frozen
 from fastml._engines.memory import require_memory
 from fastml._engines.tree import Tree
 from fastml._ext.boosting import Grower
-from fastml._kernels.boosting import derive_single, derive_softmax
+from fastml._kernels.boosting import SIGNATURE, derive_single, derive_softmax
 from fastml._kernels.losses import LOG, POISSON, SOFTMAX, Loss
 from fastml._kernels.rows import Array
+from fastml._runtime.callback import c_address
 from fastml._runtime.config import thread_count
-from fastml._runtime.pool import checkpoint, map_blocks, row_blocks, run_tasks
+from fastml._runtime.pool import checkpoint, row_blocks, run_tasks
+from fastml._runtime.simd import aligned_zeros
 
 MAX_ROWS = 2**27 - 1  # a count and a sum of curvatures share 63 bits
 _MIN_CURVATURE = 1e-3  # of a leaf
-_ROWS_FOR_A_THREAD = 4096  # beyond two; each thread has bins of its own to merge
+_ROWS_FOR_A_THREAD = 8192  # beyond two; each thread has bins of its own to merge
+_NAP_SECONDS = 1e-4
 _ONE_OUTPUT = frozen([1], np.intp)
 
 
@@ -67,7 +69,6 @@ class Booster:
             slice(first, first + len(sample.y))
             for first, sample in zip((0, padded(n_rows)), self._samples, strict=False)
         ]
-        self._lay_out([start(sample) for sample in self._samples])
         table = bin_table(
             training, held, plan.n_categories, plan.monotonic, plan.max_bins, plan.seed
         )
@@ -82,77 +83,54 @@ class Booster:
             table, plan, _min_curvature(plan.loss, training), max_leaves, n_histograms,
             self._n_shares,
         )  # fmt: skip
-        self._n_features, self._assisted = n_features, False
+        self._n_features = n_features
+        self._lay_out([start(sample) for sample in self._samples])
 
     def _lay_out(self, starts: list[Array]) -> None:
         """Training rows, then held ones, each padded with rows of no weight to whole vectors."""
-        n_outputs, length = starts[0].shape[1], padded(self._spans[-1].stop)
+        loss, n_outputs, length = self._plan.loss, starts[0].shape[1], padded(self._spans[-1].stop)
         require_memory(24 * n_outputs * length, "A score for each row and class")
-        y, weights = np.zeros(length), np.zeros(length)
-        self._scores, self._gradients, self._curvatures = np.zeros((3, n_outputs, length))
+        data, state = (
+            aligned_zeros((2, length), float),
+            aligned_zeros((3, n_outputs, length), float),
+        )
+        (self._y, weights), self._scores = data, state[0]
         for span, sample, scores in zip(self._spans, self._samples, starts, strict=True):
-            y[span] = 2 * sample.y - 1 if self._plan.loss.kind == LOG else sample.y
+            self._y[span] = 2 * sample.y - 1 if loss.kind == LOG else sample.y
             weights[span] = 1 if sample.weights is None else sample.weights
             self._scores[:, span] = scores.T
-        self._y, self._weights = frozen(y), frozen(weights)
         self._total_weights = [float(weights[span].sum()) for span in self._spans]
-        self._row_cost = 3 if n_outputs == 1 else 6 * n_outputs
+        derive = derive_softmax if loss.kind == SOFTMAX else derive_single
+        self._grower.set_objective(c_address(derive, SIGNATURE), loss, data, state)
 
     def scores(self, part: int) -> Array:
         """The current scores of the training rows (0) or the held ones (1)."""
         return self._scores[:, self._spans[part]].T
 
-    def _derive(self, part: int, with_value: bool) -> tuple[float, list[float]]:
-        loss, first = self._plan.loss, self._spans[part].start
-        derive = derive_softmax if loss.kind == SOFTMAX else derive_single
-
-        def derive_block(start: int, stop: int) -> tuple[float, Array]:
-            masses = np.empty(2 * len(self._scores))
-            value = derive(
-                loss, self._y, self._weights, self._scores, self._gradients, self._curvatures,
-                masses, with_value, first + start, first + stop,
-            )  # fmt: skip
-            return value, masses
-
-        n_rows = padded(self._spans[part].stop - first)
-        values, masses = zip(
-            *map_blocks(derive_block, n_rows, self._row_cost, ROW_STEP), strict=True
-        )
-        return sum(values) / self._total_weights[part], sum(masses[1:], masses[0]).tolist()
-
-    def _assist(self, share: int) -> None:
-        while self._grower.assist(share):
-            checkpoint()
-            time.sleep(1e-4)
-
     def _with_helpers(self, work: Callable[[], None]) -> None:
         """Do `work` on this thread, while the pool's threads stand by for the grower's jobs."""
-        if self._n_shares == 1 or self._assisted:
-            return work()
-        leader, shares = threading.get_ident(), iter(range(1, self._n_shares + 1))
+        leader, shares, todo = threading.get_ident(), iter(range(1, self._n_shares)), [work]
 
         def take_part(_: int) -> None:
             # Helpers stay until they are dismissed, so one task is always left for the leader.
             if threading.get_ident() != leader:
-                if (share := next(shares)) < self._n_shares:
-                    self._assist(share)
-            elif not self._assisted:
-                self._assisted = True
+                share = next(shares)
+                while self._grower.assist(share):
+                    checkpoint()
+                    time.sleep(_NAP_SECONDS)
+            elif todo:
                 try:
-                    work()
+                    todo.pop()()
                 finally:
-                    self._grower.set_dismissed(True)
+                    self._grower.dismiss()
 
-        self._grower.set_dismissed(False)
         run_tasks(take_part, range(self._n_shares))
-        self._assisted = False
-        return None
 
     def _grow_round(self, masses: list[float], trees: list[Tree]) -> None:
         plan, grower = self._plan, self._grower
         for k, scores in enumerate(self._scores):
             seed = plan.seed << 32 | len(trees)
-            grower.plant(self._gradients[k], self._curvatures[k], *masses[2 * k : 2 * k + 2], seed)
+            grower.plant(k, masses[2 * k], masses[2 * k + 1], seed)
             while grower.grow():
                 checkpoint()
             tree = Tree(self._n_features, _ONE_OUTPUT, *grower.export(plan.learning_rate))
@@ -162,7 +140,7 @@ class Booster:
                 if plan.monotonic.any():
                     make_monotonic(tree, values, plan.monotonic)
                 tree = replace(tree, leaf_value=plan.learning_rate * values[:, None])
-            grower.add_outputs(tree.leaf_value, scores)
+            grower.add_outputs(tree.leaf_value)
             trees.append(tree)
 
     def run(
@@ -174,21 +152,16 @@ class Booster:
 
         def boost() -> None:
             for done in range(n_rounds + 1):
-                value, masses = self._derive(0, with_losses)
+                totals = self._grower.derive(with_losses)
+                masses = totals[0][1:]
                 if not math.isfinite(sum(masses)):
                     raise ValueError(
                         f"The gradients overflowed after {len(trees)} trees. Lower learning_rate, "
                         "raise l2_regularization, or scale y and sample_weight down."
                     )
-                losses = [value] if with_losses else []
-                if with_losses and len(self._spans) > 1:
-                    losses.append(self._derive(1, True)[0])
-                if stops(losses) or done == n_rounds:
+                parts = zip(totals, self._total_weights if with_losses else (), strict=False)
+                if stops([own[0] / weight for own, weight in parts]) or done == n_rounds:
                     return
-                self._with_helpers(partial(self._grow_round, masses, trees))
+                self._grow_round(masses, trees)
 
-        # Where the derivatives have no use for the pool, its threads need not leave between rounds.
-        if len(row_blocks(len(self._y), self._row_cost)) == 1:
-            self._with_helpers(boost)
-        else:
-            boost()
+        self._with_helpers(boost)

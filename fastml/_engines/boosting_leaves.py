@@ -44,9 +44,10 @@ def leaf_quantiles(
 ) -> Array:
     """The quantile of each leaf's residuals; `rows` lists one leaf after another."""
     leaves = np.split(rows, tree.leaf_samples.cumsum()[:-1])
-    return np.array(
-        [_quantile(residuals[own], None if weights is None else weights[own], level) for own in leaves]
-    )  # fmt: skip
+    values = np.empty(len(leaves))
+    for leaf, own in enumerate(leaves):
+        values[leaf] = _quantile(residuals[own], None if weights is None else weights[own], level)
+    return values
 
 
 def make_monotonic(tree: Tree, values: Array, directions: Array) -> None:

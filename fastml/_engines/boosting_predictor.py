@@ -91,8 +91,8 @@ class BoostedPredictor(Predictor):
 
     def add_all(self, X: Array, out: Array) -> None:
         """`add` every tree, for a dense matrix in either order."""
-        fits = out.shape == (len(X), self.width) and X.shape[1] == self._trees[0].n_features
-        if len(X) < _BLOCK or not fits or (layout := self._layout) is None:
+        is_batch = len(X) >= _BLOCK and X.shape[1] == self._n_features  # `add` refuses misfits
+        if not is_batch or out.shape != (len(X), self.width) or (layout := self._layout) is None:
             self.add(X if X.flags.c_contiguous else row_major(X, X.dtype), out)
             return
         steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))

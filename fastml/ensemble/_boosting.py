@@ -330,7 +330,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     def _probabilities(self, scores: Array) -> Array:
         if scores.shape[1] > 1:
             return softmax(scores)
-        return two_class_probabilities(scores)[:, : len(self.classes_)]
+        return two_class_probabilities(scores) if len(self.classes_) > 1 else np.ones_like(scores)
 
     def _decisions(self, scores: Array) -> Array:
         return scores.ravel() if scores.shape[1] == 1 else scores

@@ -131,7 +131,7 @@ class BaseHistGradientBoosting(Estimator):
         started, warm = time.perf_counter(), self.warm_start and "trees_" in vars(self)
         if warm and self.max_iter < self.n_iter_:
             raise ValueError(
-                f"max_iter={self.max_iter} must be at least n_iter_={self.n_iter_} for a warm start."
+                f"max_iter={self.max_iter} is below n_iter_={self.n_iter_} of the warm start."
             )
         matrix, targets, weights = self._read(X, y, sample_weight, reset=not warm)
         training = _weighted(matrix, targets, self._training_weights(targets, weights))
@@ -175,7 +175,6 @@ class BaseHistGradientBoosting(Estimator):
         )
 
     def _rows(self, X: Any) -> Array:
-        self._require_fitted()
         rows: Array = check_table(self, X, reset=False, **_DENSE)
         return rows
 
