@@ -151,8 +151,28 @@ def test_path_refuses_by_name():
     for options, message in [({"alphas": [-1]}, "alphas"), ({"eps": 0}, "eps")]:
         with pytest.raises(ValueError, match=message):
             lasso_path(X, y, **options)
-    with pytest.raises(ValueError, match="multi-task"):
-        lasso_path(X, np.c_[y, y])
+    with pytest.raises(ValueError, match="positive=True is not allowed"):
+        lasso_path(X, np.c_[y, y], positive=True)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+@pytest.mark.parametrize(("n_rows", "width", "n_targets"), [(40, 9, 3), (30, 300, 2), (20, 4, 1)])
+def test_a_path_for_several_targets_is_multi_task(n_rows, width, n_targets, l1_ratio, container):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, width)) * (np.arange(width) != 3)
+    Y = X[:, :3] @ rng.normal(size=(3, n_targets)) + rng.normal(size=(n_rows, n_targets))
+    counts = rng.integers(0, 3, n_rows)
+    options = {"alphas": 4, "eps": 0.1, "tol": 1e-10, "l1_ratio": l1_ratio}
+    repeated = X.repeat(counts, axis=0), Y.repeat(counts, axis=0)
+    alphas, expected, _ = linear_model.enet_path(*repeated, max_iter=10_000, **options)
+    for start in (None, expected[..., 2]):
+        grid, coefs, gaps = ElasticNet.path(
+            container(X), Y, sample_weight=counts, coef_init=start, **options
+        )
+        assert_allclose(grid, alphas)
+        assert_allclose(coefs, expected, atol=1e-6)
+        assert (gaps < 1e-8).all()
 
 
 @pytest.mark.parametrize("cv", [KFold(3), ShuffleSplit(2, test_size=0.3, random_state=0)])

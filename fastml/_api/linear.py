@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_X, float_dtype, require_finite
+from fastml._api.sparse_results import csr_result
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array
@@ -87,8 +87,8 @@ class Sparsifiable(LinearModel):
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which saves memory when most of it is zero."""
         self._require_fitted()
-        matrix = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
-        self.coef_ = matrix(self.coef_ if sp.issparse(self.coef_) else np.atleast_2d(self.coef_))
+        coef = self.coef_
+        self.coef_ = csr_result(coef if sp.issparse(coef) else np.atleast_2d(coef))
         return self
 
     def densify(self) -> Self:

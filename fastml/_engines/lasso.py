@@ -311,7 +311,7 @@ class Path(NamedTuple):
 
 def follow_path(problem: Problem, penalties: list[Penalty], tol: float, max_iter: int) -> Path:
     """Solve at each penalty in turn; strongest first is fastest."""
-    path = Path(np.empty((len(penalties), len(problem.coef))), [], np.empty(len(penalties)))
+    path = Path(np.empty((len(penalties), *problem.coef.shape)), [], np.empty(len(penalties)))
     with Progress("path", len(penalties), "alpha") as progress:
         for index, penalty in enumerate(penalties):
             path.outcomes.append(problem.solve(penalty, tol, max_iter))

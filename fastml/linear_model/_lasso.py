@@ -3,8 +3,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -13,9 +11,11 @@ from fastml._api.base import fits
 from fastml._api.convex import checked_start, naming_bad_values, warn_unconverged
 from fastml._api.inputs import check_matrix, check_weights, check_X
 from fastml._api.linear import LinearRegressor
+from fastml._api.sparse_results import csr_result
 from fastml._api.targets import check_targets
 from fastml._engines.coordinate_descent import Penalty
-from fastml._engines.lasso import Outcome, follow_path, problems
+from fastml._engines.lasso import Outcome, Problem, follow_path, problems
+from fastml._engines.multi_task import MultiTaskProblem
 from fastml._kernels.rows import Array
 from fastml._runtime.blas import serial_blas
 
@@ -87,19 +87,26 @@ def enet_path(
     given = locals()
     for name, rule in _PATH_RULES.items():
         rule.check(name, given[name], "the path")
-    X = check_matrix(X, finite=False, keep_fortran=True)
+    X = check_matrix(X, finite=False, keep_fortran=np.ndim(y) == 1)
     y = check_targets(y, X.shape[0], multi_output=True)
-    if y.ndim != 1:
-        raise ValueError(f"y has shape {y.shape}, but the multi-task path is not supported.")
-    weights, shape = check_weights(sample_weight, len(y)), (1, X.shape[1])
+    if y.ndim == 2 and positive:
+        raise ValueError("positive=True is not allowed for multi-output y.")
+    weights, shape = check_weights(sample_weight, len(y)), (y[0].size, X.shape[1])
     zero = np.zeros(shape)
     start = zero if coef_init is None else checked_start(coef_init, shape, "coef_init")
+    many = isinstance(alphas, Integral) or np.size(alphas) > 2
+
+    def pose(coef: Array) -> Problem:
+        if y.ndim == 2:
+            return MultiTaskProblem(X, y, weights, coef)
+        return next(problems(X, y[:, None], weights, False, coef, many))
+
     with serial_blas, naming_bad_values(X):
-        many = isinstance(alphas, Integral) or np.size(alphas) > 2
-        (problem,) = problems(X, y[:, None], weights, False, zero, many)
-        grid = alpha_grid(alphas, eps, problem.slopes, l1_ratio, positive)
+        problem = pose(zero)
+        slopes = np.linalg.norm(problem.slopes, axis=0) if y.ndim == 2 else problem.slopes
+        grid = alpha_grid(alphas, eps, slopes, l1_ratio, positive)
         if start.any():
-            (problem,) = problems(X, y[:, None], weights, False, start, many)
+            problem = pose(start)
         penalties = [elastic_net(alpha, l1_ratio, positive) for alpha in grid.tolist()]
         path = follow_path(problem, penalties, float(tol), max_iter)
     report("The path", path.outcomes, max_iter)
@@ -107,7 +114,7 @@ def enet_path(
     if verbose:
         for alpha, gap, count in zip(grid, gaps, iterations, strict=True):
             print(f"alpha {alpha:.6g}: {count} iterations, duality gap {gap:.3g}.")
-    result = grid, path.coefs.T.astype(X.dtype), np.array(gaps)
+    result = grid, np.moveaxis(path.coefs, 0, -1).astype(X.dtype), np.array(gaps)
     return (*result, list(iterations)) if return_n_iter else result
 
 
@@ -117,12 +124,13 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     Parameters
     ----------
     X : array or sparse matrix of shape (n_samples, n_features)
-    y : array of shape (n_samples,)
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        A 2-D y gives the multi-task lasso, which selects each feature for all targets or none.
     alphas : int or array, default=100
         The values, or how many to space evenly on a log scale, from the least that selects nothing.
     eps : float, default=1e-3
         The ratio of the last spaced value to the first.
-    coef_init : array of shape (n_features,), optional
+    coef_init : array of shape (n_features,) or (n_targets, n_features), optional
         Where the first solve starts.
     return_n_iter : bool, default=False
     verbose : bool or int, default=False
@@ -135,7 +143,7 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     Returns
     -------
     alphas : ndarray of shape (n_alphas,)
-    coefs : ndarray of shape (n_features, n_alphas)
+    coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
     dual_gaps : ndarray of shape (n_alphas,)
     n_iters : list of int, only with `return_n_iter`
 
@@ -267,8 +275,7 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
-        matrix = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
-        return matrix(np.atleast_2d(self.coef_))
+        return csr_result(np.atleast_2d(self.coef_))
 
 
 class Lasso(ElasticNet):

@@ -1,13 +1,13 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.convex import classes_and_weights, naming_bad_values, warn_unconverged
 from fastml._api.inputs import check_weights, check_X
 from fastml._api.linear import LinearClassifier, LinearModel, LinearRegressor, Sparsifiable
+from fastml._api.seeds import as_random_state
 from fastml._api.targets import check_targets
 from fastml._engines.dual_descent import crammer_singer
 from fastml._engines.linear_svm import fit_linear_svm
@@ -33,7 +33,7 @@ class _LinearMachine(LinearModel):
         bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
         seed = self.random_state
         if not isinstance(seed, int):
-            seed = check_random_state(seed).randint(2**31)
+            seed = as_random_state(seed).randint(2**31)
         return bias, Stopping(float(self.tol), self.max_iter), int(seed)
 
     def _keep(self, found: Solution, theta: Array, dtype: Any) -> None:
