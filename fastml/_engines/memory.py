@@ -1,7 +1,8 @@
 """Refusing work that cannot fit in memory, before any of it is allocated."""
 
-import os
 from functools import cache
+
+import psutil
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -10,7 +11,7 @@ class TooLargeError(ValueError, MemoryError):
 
 @cache
 def physical_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return int(psutil.virtual_memory().total)
 
 
 def require_memory(n_bytes: float, what: str) -> None:
