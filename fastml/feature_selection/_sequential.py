@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.feature_selection import SelectorMixin
-from sklearn.model_selection import check_cv, cross_val_score
+from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
 from fastml._api import params
@@ -18,6 +18,7 @@ from fastml._engines.stepwise import Fold
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
 from fastml.linear_model import LinearRegression, Ridge
+from fastml.model_selection import cross_val_score
 
 _FROM_SQUARED_ERRORS: dict[Any, Callable[[Array, Fold], Array]] = {
     "r2": lambda errors, fold: 1 - errors / (fold.test_squares or np.nan),
