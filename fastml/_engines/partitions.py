@@ -79,9 +79,10 @@ def as_task(place: str = "", threads: int = 1) -> Iterator[None]:
         with config_context(n_threads=threads, progress=False), serial_blas:
             yield
     except (ValueError, TypeError) as error:
-        if place and len(error.args) == 1:
-            error.args = (f"In {place}: {error}",)
-        raise
+        if not place:
+            raise
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"In {place}: {error}") from error
 
 
 def _run(load: Any, work: Any, index: int, place: str, *pieces: Any) -> Any:
@@ -210,9 +211,7 @@ class Partitioned:
             raise ValueError("Input X has 0 sample(s) while a minimum of 1 is required.")
         census, result = both
         if not census.n_weighted:
-            raise ValueError(
-                "Every weight in sample_weight is zero; one must be non-zero."
-            )
+            raise ValueError("Every weight in sample_weight is zero; one must be non-zero.")
         if 0 < census.n_sparse < census.n_rows:
             raise ValueError("Input X has both dense and sparse blocks; make them all one kind.")
         self._census, self._n_bytes = census, census.n_bytes

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -9,12 +9,14 @@ from sklearn.utils.metadata_routing import UNUSED
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.convex import checked_start, naming_bad_values, warn_unconverged
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_matrix, check_weights, check_X
 from fastml._api.linear import LinearRegressor
+from fastml._api.partitions import TARGETS, measure_products, read_blocks
 from fastml._api.sparse_results import csr_result
 from fastml._api.targets import check_targets
 from fastml._engines.coordinate_descent import Penalty
-from fastml._engines.lasso import Outcome, Problem, follow_path, problems
+from fastml._engines.lasso import MomentsProblem, Outcome, Problem, follow_path, problems
 from fastml._engines.multi_task import MultiTaskProblem
 from fastml._kernels.rows import Array
 from fastml._runtime.blas import serial_blas
@@ -210,6 +212,7 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
 
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     path = staticmethod(enet_path)
+    _trains_on_dask = True
     _rules = SOLVER_RULES | {
         "alpha": params.real(0),
         "l1_ratio": params.real(0, 1),
@@ -247,20 +250,39 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit each column of y to X, dense or sparse. Input is checked whatever `check_input`."""
-        X = check_X(self, X, reset=True, finite=False, keep_fortran=True)
+        options: dict[str, Any] = {"reset": True, "finite": False, "keep_fortran": True}
+        if is_dask(X):
+            data = read_blocks(
+                self, X, y, sample_weight, check_y=TARGETS, many_passes=False, **options
+            )
+            found, _, flat = measure_products(data, exact=True)
+            starts = enumerate(self._starts(len(found.squares) - data.n_features))
+            each = (MomentsProblem(found, k, self.fit_intercept, start) for k, start in starts)
+            self._keep(*self._descend(each), data.dtype, flat)
+            return self
+        X = check_X(self, X, **options)
         y = check_targets(y, X.shape[0], multi_output=True)
         Y, weights = y.reshape(len(y), -1), check_weights(sample_weight, len(y))
-        coef, intercept, outcomes = np.zeros((Y.shape[1], X.shape[1])), np.zeros(Y.shape[1]), []
-        if self.warm_start and hasattr(self, "coef_"):
-            coef = checked_start(self.coef_, coef.shape, "coef_")
-            coef = np.maximum(coef, 0) if self.positive else coef
-        penalty = elastic_net(self.alpha, self.l1_ratio, self.positive)
+        posed = problems(X, Y, weights, self.fit_intercept, self._starts(Y.shape[1]), False)
         with naming_bad_values(X):
-            for k, problem in enumerate(problems(X, Y, weights, self.fit_intercept, coef, False)):
-                outcomes.append(problem.solve(penalty, float(self.tol), self.max_iter))
-                coef[k], intercept[k] = problem.coef, problem.intercept
-        self._keep(coef, intercept, outcomes, X.dtype, y.ndim == 1)
+            self._keep(*self._descend(posed), X.dtype, y.ndim == 1)
         return self
+
+    def _starts(self, n_targets: int) -> Array:
+        shape = n_targets, self.n_features_in_
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return np.zeros(shape)
+        coef = checked_start(self.coef_, shape, "coef_")
+        return np.maximum(coef, 0) if self.positive else coef
+
+    def _descend(self, targets: Iterable[Problem]) -> tuple[Array, Array, list[Outcome]]:
+        penalty = elastic_net(self.alpha, self.l1_ratio, self.positive)
+        outcomes, coefs, intercepts = [], [], []
+        for problem in targets:
+            outcomes.append(problem.solve(penalty, float(self.tol), self.max_iter))
+            coefs.append(problem.coef)
+            intercepts.append(problem.intercept)
+        return np.array(coefs), np.array(intercepts), outcomes
 
     def _keep(
         self, coef: Array, intercept: Array, outcomes: list[Outcome], dtype: Any, flat: bool
