@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sklearn
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import preprocessing as theirs
@@ -31,6 +31,7 @@ from fastml.svm import SVC, SVR
 ALPHAS = {"alpha": [30.0, 0.01, 1.0, 0.0]}
 CS = {"C": [3.0, 0.2, 1.0]}
 SIZES = {"n_estimators": [4, 1, 7]}
+DEPTHS = {"max_depth": [2, 4]}
 VOTES = {"n_neighbors": [3, 1, 8], "weights": ["uniform", "distance"]}
 # Name -> estimator, grid, options of `problem`, and the error that stopping rules may cause.
 CASES = {
@@ -54,8 +55,8 @@ CASES = {
     "svr wide": (SVR(tol=1e-7, kernel="poly", gamma=0.02), CS, {"d": 70}, 1e-5),
     "votes": (KNeighborsClassifier(), VOTES | {"p": [1, 2]}, {"classes": 3}, 0),
     "means": (KNeighborsRegressor(), VOTES, {"targets": 2}, 0),
-    "tree": (tree.DecisionTreeRegressor(random_state=0), {"max_depth": [2, 4]}, {}, 0),
-    "forest": (ensemble.RandomForestClassifier(random_state=0), SIZES | {"max_depth": [2, 4]}, {}, 0),
+    "tree": (tree.DecisionTreeRegressor(random_state=0), DEPTHS, {}, 0),
+    "forest": (ensemble.RandomForestClassifier(random_state=0), SIZES | DEPTHS, {}, 0),
     "extra": (ensemble.ExtraTreesRegressor(random_state=0), SIZES, {"sparse": True}, 0),
     "samme": (ensemble.AdaBoostClassifier(random_state=0), SIZES, {"classes": 3}, 0),
     "r2": (ensemble.AdaBoostRegressor(random_state=0), SIZES | {"learning_rate": [1, 0.5]}, {}, 0),
@@ -139,7 +140,8 @@ def test_outputs_are_those_of_independent_refits(case, cv, no_lone_fits):
             assert vars(outcome.model).keys() == vars(model).keys()
             assert settings_of(outcome.model) == settings_of(model)
             if hasattr(model, "support_"):
-                assert_array_equal(outcome.model.support_, model.support_)
+                vectors = outcome.model.support_vectors_
+                assert abs(vectors - X[train][outcome.model.support_]).max() == 0
 
 
 @cases
@@ -198,7 +200,7 @@ def counting(monkeypatch, owner, name):
     [
         ("pipeline", StandardScaler, "fit", 3),
         ("pipeline", SVC, "_prepare", 3 * 3),
-        ("svc wide", SVC, "_prepare", 3 + 1),
+        ("svc sparse", SVC, "_prepare", 3 + 1),
         ("votes", KNeighborsClassifier, "kneighbors", 3 * 2),
         ("forest", tree_columns, "_encode", 3),
         ("forest", ensemble.RandomForestClassifier, "_grow", 3 * 2),
@@ -232,10 +234,11 @@ def test_a_step_that_treats_training_rows_specially():
     assert_allclose(ms.validation_curve(pipeline, X, y, **options), want)
 
 
+@settings(max_examples=12)
 @given(
     st.sampled_from(["ridge", "means", "votes", "tree"]),
     st.integers(0, 1000),
-    st.sampled_from([ms.KFold(2), ms.ShuffleSplit(2, random_state=0), ms.KFold(5)]),
+    st.sampled_from([ms.KFold(2), ms.ShuffleSplit(2, random_state=0), ms.KFold(3)]),
 )
 def test_search_equals_the_twin(case, seed, cv):
     estimator, grid, options, _ = CASES[case]

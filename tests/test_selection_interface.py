@@ -18,6 +18,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import fbeta_score, get_scorer, make_scorer
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
 from fastml import model_selection as ours
 from fastml.cluster import KMeans
@@ -82,7 +83,7 @@ def test_named_scorers_are_scikit_learns(name):
         {"scoring": ["f1", "roc_auc", "balanced_accuracy"], "refit": "roc_auc"},
         {"scoring": {"f2": make_scorer(fbeta_score, beta=2), "own": None}, "refit": False},
         {"scoring": lambda m, X, y: {"k": m.n_neighbors, "s": m.score(X[:9], y[:9])}, "refit": "s"},
-        {"refit": lambda results: 1, "cv": theirs.LeavePOut(1), "n_jobs": 1},
+        {"refit": lambda results: 1, "n_jobs": 1},
     ],
 )
 def test_results(options):
@@ -122,6 +123,14 @@ def test_other_libraries_estimators():
     fit = {"ridge__sample_weight": WEIGHTS}
     with sklearn.utils.parallel.joblib.parallel_config("threading"):
         both_searches(pipeline, {"ridge__alpha": [1, 9]}, data=(X, target), fit=fit, n_jobs=2)
+
+
+def test_a_step_that_writes_into_its_input():
+    pipeline = make_pipeline(MinMaxScaler(copy=False), Ridge())
+    both_searches(
+        pipeline, {"ridge__alpha": [1, 2, 3]}, data=(X.copy(), target), refit=False,
+        scoring=lambda model, X, y: model.score(X, y),
+    )  # fmt: skip
 
 
 def test_last_steps_of_several_kinds_on_frames():
@@ -169,6 +178,12 @@ def test_a_search_nests_and_pickles():
     search = ours.GridSearchCV(KNeighborsClassifier(), KS, scoring="f1", cv=2)
     assert_allclose(ours.cross_val_score(search, X, y), theirs.cross_val_score(search, X, y))
     assert pickle.loads(pickle.dumps(search.fit(X, y))).score(X, y) == search.score(X, y)
+
+
+def test_leave_one_out():
+    options = {"cv": theirs.LeaveOneOut(), "scoring": "neg_mean_squared_error"}
+    got, want = (m.cross_val_score(Ridge(), X[:40], target[:40], **options) for m in (ours, theirs))
+    assert_allclose(got, want)
 
 
 def test_cross_validate():

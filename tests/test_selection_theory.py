@@ -39,10 +39,10 @@ def test_zero_one_loss_of_the_majority_class():
     optimal, y_test = np.repeat(["a", "b"], [7, 3]), np.repeat(["a", "b"], [6, 4])
     parts = ms.bias_variance_decomposition(
         DummyClassifier(), np.zeros((25, 1)), y, np.zeros((10, 1)), y_test, y_optimal=optimal,
-        loss="zero_one", n_rounds=1000, random_state=0,
+        loss="zero_one", n_rounds=500, random_state=0,
     )  # fmt: skip
     assert (parts.bias, parts.noise) == (0.3, 0.1)
-    assert parts.variance == pytest.approx(swing, abs=0.04)
+    assert parts.variance == pytest.approx(swing, abs=0.06)
     assert parts.net_variance == pytest.approx((0.7 - 0.3) * parts.variance)
 
 

@@ -36,7 +36,7 @@ def _search(
 
 def _row(
     name: str, data: Callable[[], Data], path: str, grid: dict[str, Any], peers: str,
-    target: float | None = 10, scaled: bool = False, note: str = "",
+    target: float | None = 10, scaled: bool = False,
 ) -> Workload:  # fmt: skip
     """A peer with a plus runs a process on each core; the others, threads within each fit."""
     contenders: dict[str, Contender] = {
@@ -45,28 +45,33 @@ def _row(
         )
         for peer in ("fastml", *peers.split())
     }
-    return Workload(name, data, contenders, BEST_SCORE, target, note)
+    return Workload(name, data, contenders, BEST_SCORE, target)
 
 
 def _classes(rows: int, features: int) -> Callable[[], Data]:
     return lambda: datasets.classification(rows, features).standardised()
 
 
-ALL, INTELEX = "sklearn+ sklearnex sklearnex+", "sklearnex sklearnex+"
-SLOWER = "scikit-learn is left out: it is slower than intelex on 4,000 rows."
+def _targets(rows: int, features: int) -> Callable[[], Data]:
+    return partial(datasets.regression, rows, features)
+
+
+# On 4,000 rows, processes were each peer's faster way.
+PROCESSES = "sklearn+ sklearnex+"
+ALL = f"{PROCESSES} sklearnex"
 FOREST = {"n_estimators": [10, 20, 40], "max_depth": [4, 8]}
 
 WORKLOADS = [
     _row("SVC, 4,000 x 20", _classes(4000, 20), SVC, _kernels(0.05), ALL),
-    _row("SVC, 10k x 10", _classes(10_000, 10), SVC, _kernels(0.1), INTELEX, note=SLOWER),
-    _row("Ridge, 4,000 x 20", partial(datasets.regression, 4000, 20), RIDGE, ALPHAS, f"sklearn {ALL}"),
-    _row("Ridge, 200k x 50", partial(datasets.regression, 200_000, 50), RIDGE, ALPHAS, ALL),
+    _row("SVC, 10k x 10", _classes(10_000, 10), SVC, _kernels(0.1), PROCESSES),
+    _row("Ridge, 4,000 x 20", _targets(4000, 20), RIDGE, ALPHAS, f"sklearn {ALL}"),
+    _row("Ridge, 200k x 50", _targets(200_000, 50), RIDGE, ALPHAS, PROCESSES),
     _row("neighbours, 4,000 x 20", _classes(4000, 20), VOTES, KS, ALL),
-    _row("neighbours, 20k x 30", _classes(20_000, 30), VOTES, KS, INTELEX, note=SLOWER),
-    _row("scaler and SVC, 500 x 10", _classes(500, 10), SVC, _kernels(0.1), "sklearn+", None, True),
+    _row("neighbours, 20k x 30", _classes(20_000, 30), VOTES, KS, PROCESSES),
+    _row("scaler and SVC, 500 x 10", _classes(500, 10), SVC, _kernels(0.1), PROCESSES, None, True),
     _row(
         "logistic regression, 10k x 50", _classes(10_000, 50), "linear_model.LogisticRegression",
-        {"C": np.geomspace(1e-4, 100, 12).tolist()}, "sklearn+ sklearnex", None,
+        {"C": np.geomspace(1e-4, 100, 12).tolist()}, PROCESSES, None,
     ),
     _row(
         "lasso, Diamonds", lambda: datasets.diamonds().standardised(), "linear_model.Lasso",
@@ -74,6 +79,6 @@ WORKLOADS = [
     ),
     _row(
         "forest, 4,000 x 20", _classes(4000, 20), "ensemble.RandomForestClassifier", FOREST,
-        "sklearn+ sklearnex", None,
+        PROCESSES, None,
     ),
 ]  # fmt: skip

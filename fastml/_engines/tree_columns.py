@@ -119,7 +119,8 @@ class LastEncoding:
 
     def of(self, X: Matrix, n_categories: Array | None, random: bool) -> EncodedColumns:
         stored, *layout = X if isinstance(X, Csr) else (X,)
-        key = [stored.dtype.char, random, n_categories, *layout, stored.view(f"u{stored.itemsize}")]
+        bits = stored.view(f"u{stored.itemsize}")  # so that NaN equals NaN
+        key: list[Any] = [stored.dtype.char, random, n_categories, *layout, bits]
         if self._last is None or not all(map(np.array_equal, self._last[0], key)):
             self._last = key, _encode(X, n_categories, random)
         return self._last[1]

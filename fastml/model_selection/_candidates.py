@@ -1,7 +1,7 @@
 """Making candidates from an estimator and settings, and telling when two are alike."""
 
 import copy
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -65,8 +65,8 @@ def runs_on_threads(model: Any) -> bool:
     return runs_on_threads(last) and all(type(s).__module__.startswith(known) for s in earlier)
 
 
-def fingerprint(value: Any, ignoring: Collection[str] = ()) -> Hashable:
-    """Equal only for values that behave alike; `ignoring` names parameters of an estimator."""
+def fingerprint(value: Any, ignoring: Collection[str] = ()) -> Any:
+    """Hashable, and equal only for values that behave alike, but for parameters in `ignoring`."""
     if isinstance(value, _IMMUTABLE):
         return type(value), value
     if type(value) in (list, tuple):

@@ -116,7 +116,7 @@ class Family:
         return None
 
     def fits(self, fold: Fold) -> Iterator[tuple[int, Fitted]]:
-        """Each candidate, in any order. After a ValueError the others are fitted alone."""
+        """Each candidate, in any order. After an error the others are fitted alone."""
         for number, candidate in self.models.items():
             fold.fit(model := fresh(candidate, fold.seed))
             yield number, Fitted(model, fold)
@@ -137,11 +137,11 @@ class Family:
                 number, fitted = next(fits)
             except StopIteration:
                 break
-            except Exception as error:
-                if alone and not judge.raises:
-                    outcomes = {n: Outcome(error=traceback.format_exc()) for n in self.models}
-                elif alone or not isinstance(error, ValueError | TypeError):
+            except Exception:
+                if alone and judge.raises:
                     raise
+                if alone:
+                    outcomes = {n: Outcome(error=traceback.format_exc()) for n in self.models}
                 break
             finally:
                 seconds += time.perf_counter() - started

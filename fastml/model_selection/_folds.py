@@ -95,13 +95,14 @@ class Fold:
         self.rows: dict[Side, Array] = {"train": train, "test": test}
         self._X: dict[Side, Any] = {}
         self._y: dict[Side, Any] = {}
+        self._squares: dict[Side, float] = {}
         self._make_X: Callable[[Side], Any] | None = None
 
     def cut(self, rows: Array) -> Any:
         X = self.data.X
         if not self.pairwise:
             return take(X, rows)
-        if len(shape := getattr(X, "shape", ())) != 2 or shape[0] != shape[1]:
+        if getattr(X, "shape", None) != (self.data.n_rows,) * 2:
             raise ValueError("A precomputed X must be a square array or sparse matrix.")
         return (X if sp.issparse(X) else np.asarray(X))[np.ix_(rows, self.rows["train"])]
 
@@ -114,6 +115,14 @@ class Fold:
         if side not in self._y:
             self._y[side] = take(self.data.y, self.rows[side])
         return self._y[side]
+
+    def total_squares(self, side: Side) -> float:
+        """Of one float64 target about its mean, for every candidate's R²; 0 for other targets."""
+        if side not in self._squares:
+            y = np.asarray(self.y(side))
+            shifted = y - y[0] if y.ndim == 1 and y.dtype == np.float64 and len(y) else np.zeros(1)
+            self._squares[side] = float(shifted.var()) * len(shifted)
+        return self._squares[side]
 
     @cached_property
     def X_fit(self) -> Any:

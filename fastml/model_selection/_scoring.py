@@ -1,6 +1,7 @@
 """Scoring fitted folds. Scorers that are named, or left to the default, use fastml's metrics."""
 
 import inspect
+import math
 import time
 import traceback
 import warnings
@@ -19,7 +20,7 @@ from fastml import metrics
 from fastml._api import params
 from fastml._kernels.rows import Array
 from fastml.model_selection._family import Fitted, Outcome
-from fastml.model_selection._folds import Side, take_params
+from fastml.model_selection._folds import Fold, Side, take_params
 
 ONE_SCORING = params.NONE | params.instance_of(str) | params.CALLABLE
 SCORING = ONE_SCORING | params.instance_of(list, tuple, set, dict)
@@ -89,7 +90,18 @@ def takes_weights(estimator: Any, scoring: Any) -> bool:
     return "sample_weight" in inspect.signature(scoring or estimator.score).parameters
 
 
+def _r_squared(fold: Fold, side: Side, predicted: Any) -> Any:
+    y, total = fold.y(side), fold.total_squares(side)
+    if total > 0 and type(predicted) is np.ndarray and predicted.shape == (len(y),):
+        errors = np.subtract(np.asarray(y), predicted)
+        if math.isfinite(unexplained := float(errors @ errors) / total):
+            return 1 - unexplained
+    return metrics.r2_score(y, predicted)
+
+
 def _as_number(score: Any, name: str) -> Any:
+    if type(score) is float:
+        return score
     score = score.item() if hasattr(score, "item") and np.size(score) == 1 else score
     if not isinstance(score, Number):
         raise ValueError(f"scoring must return a number, but {name!r} gave {score!r}.")
@@ -150,6 +162,8 @@ class Scores:
             if metric := _OF_PREDICTIONS.get(scoring):
                 if not predictions:
                     predictions.append(fitted.answer(side, "predict"))
+                if scoring == "r2" and not extra:
+                    return _r_squared(fold, side, predictions[0])
                 score = metric(fold.y(side), predictions[0], **extra)
                 return -score if scoring.startswith("neg_") else score
             scorer = _OF_CONFIDENCES.get(scoring, scorer)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config, model_selection
-from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from fastml._api import params
 from fastml._api.base import Estimator
@@ -79,6 +79,14 @@ class _Search(Estimator):
     def _settings(self) -> Iterable[dict[str, Any]]:
         raise NotImplementedError
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return ("best_estimator_" if self.refit else "cv_results_") in vars(self)
+
     @property
     def scorer_(self) -> Any:
         """The scorer, or a dict of them. It is made from `scoring`, so that no state holds code."""
@@ -120,7 +128,8 @@ class _Search(Estimator):
             self.estimator, self.scoring, score_params, self.error_score, self.return_train_score
         )
         workers = Workers(self.n_jobs, self.pre_dispatch, self.verbose)
-        table = evaluate(configured(self.estimator, settings), data, judge, workers)
+        models = configured(self.estimator, settings)
+        table = evaluate(models, data, judge, workers)
         self.n_splits_ = len(data)
         self.multimetric_ = any(isinstance(outcome.test, dict) for row in table for outcome in row)
         self.cv_results_ = self._results(settings, table, judge)
@@ -129,7 +138,7 @@ class _Search(Estimator):
         if self.refit or not self.multimetric_:
             self._choose(self.refit if self.multimetric_ else SINGLE)
         if self.refit:
-            self._refit(data)
+            self._refit(models[self.best_index_], data)
         return self
 
     def _check_refit(self, names: Iterable[str]) -> None:
@@ -191,8 +200,7 @@ class _Search(Estimator):
             self.best_score_ = results[f"mean_test_{metric}"][best]
         self.best_index_, self.best_params_ = best, results["params"][best]
 
-    def _refit(self, data: Data) -> None:
-        best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+    def _refit(self, best: Any, data: Data) -> None:
         targets, started = () if data.y is None else (data.y,), time.perf_counter()
         with self._threads() if runs_on_threads(best) else nullcontext():
             best.fit(data.X, *targets, **data.fit_params)

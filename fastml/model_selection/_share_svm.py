@@ -21,6 +21,7 @@ from fastml._engines.smo import Problem, Solution, solve
 from fastml._engines.svm_gram import Gram
 from fastml._engines.svm_sources import KernelFunction
 from fastml._engines.svm_space import Points
+from fastml._engines.svm_table import tabled
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.progress import Progress
 from fastml.model_selection._candidates import fresh
@@ -83,8 +84,7 @@ class _Machines(Family):
 
     def across_folds(self, data: Data) -> Self | None:
         splits, model = data.few_splits(), fresh(self.first, None)
-        shape = getattr(data.X, "shape", (0, 0))
-        if not splits or _depends_on_rows(model) or not (sp.issparse(data.X) or shape[-1] > 64):
+        if not splits or _depends_on_rows(model):
             return None
         for train, _ in splits:
             if 2 * len(train) < data.n_rows or np.bincount(train).max() > 1:
@@ -93,8 +93,13 @@ class _Machines(Family):
         cache_bytes = max(int(model.cache_size * 2**20), memory_bound())
         model.cache_size = cache_bytes / 2**20
         shared, training = copy.copy(self), model._prepare(X, groups)
-        if 8 * data.n_rows**2 <= cache_bytes and training.gram.space.exact.is_thread_safe:
-            training.gram.at_once = max(training.gram.at_once, _MOST_FOLDS_AT_ONCE)
+        gram = training.gram
+        if table := tabled(gram, cache_bytes):
+            training = training._replace(gram=table)
+        elif (gram.space.fast or gram.space.exact).cached_from == np.inf:
+            return None  # no value would be kept
+        elif 8 * data.n_rows**2 <= cache_bytes and gram.space.exact.is_thread_safe:
+            gram.at_once = max(gram.at_once, _MOST_FOLDS_AT_ONCE)
         shared._shared, shared.at_once = _Kernel(model._kernel, training), training.gram.at_once
         return shared
 

@@ -51,7 +51,9 @@ class _AsPipeline:
         whole = copy.copy(self._pipeline)
         whole.steps = [*self._earlier, (whole.steps[-1][0], last.sketch)]
         answers = {(s, m): partial(last.answer, s, m) for s in _SIDES for m in _RESPONSES}
-        return self._judge(Fitted(whole, self._fold, answers, lambda: last.model))
+        # A scorer that calls the pipeline gets rows of its own, into which a step may write.
+        fold = self._fold.with_X(None, lambda side: copy.deepcopy(self._fold.X(side)))
+        return self._judge(Fitted(whole, fold, answers, lambda: last.model))
 
 
 class Pipelines(Family):
@@ -116,7 +118,7 @@ class Pipelines(Family):
     ) -> dict[int, Outcome]:
         rows = rows.with_params(_params_of(self.first.steps[-1][0], rows))
         lasts = {number: model.steps[-1][1] for number, model in models.items()}
-        inner = _AsPipeline(judge, _own_rows(fold, self.first), self.first, earlier)
+        inner = _AsPipeline(judge, fold, self.first, earlier)
         families = sort_into_families(lasts, rows.fit_params)
 
         def run(family: Family) -> dict[int, Outcome]:
