@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -102,14 +103,13 @@ def test_wide_classes_proven_one_at_a_time_are_those_of_the_full_vote():
     assert_array_equal(model.predict(X), in_small_batches)
 
 
-def test_regression_values_are_within_half_of_tol_and_exact_in_small_batches():
+def test_regression_values_are_exact_in_any_batch():
     X, _ = classes(1500)
     model = SVR().fit(X, X[:, 0] * X[:, 1])
     K = np.exp(-model._gamma * cdist(X, model.support_vectors_, "sqeuclidean"))
     want = K @ model.dual_coef_[0] + model.intercept_
-    assert_allclose(model.predict(X), want, rtol=0, atol=model.tol / 20)
-    assert_allclose(model.predict(X[:100]), want[:100], rtol=0, atol=1e-11)
-    assert_allclose(model.set_params(tol=1e-6).predict(X), want, rtol=0, atol=1e-11)
+    for count in (1, 100, 1500):
+        assert_allclose(model.predict(X[:count]), want[:count], rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("cls", [SVC, SVR, OneClassSVM])
@@ -238,12 +238,30 @@ def test_dense_and_sparse_rows_mix_and_empty_columns_cost_nothing(kernel):
     assert_allclose(model.fit(hashed[:200], y[:200]).decision_function(hashed), want, atol=1e-5)
 
 
+@pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed"])
-def test_a_model_without_support_vectors_is_a_constant(kernel):
-    X = np.eye(6)
+def test_a_model_without_support_vectors_is_a_constant(kernel, sparse):
+    X = sp.eye_array(6, format="csr") if sparse and kernel != "precomputed" else np.eye(6)
     model = SVR(kernel=kernel, epsilon=10).fit(X, np.arange(6))
     assert model.dual_coef_.shape == (1, 0)
     assert_allclose(model.predict(X), 2.5)
+
+
+def peak_mib(call):
+    call()  # compiles
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_few_long_support_vectors_do_not_make_a_sparse_batch_dense():
+    X = sp.random_array((8, 2**14), density=0.02, rng=0, format="csr")
+    query = sp.random_array((4000, 2**14), density=1e-4, rng=0, format="csr")
+    model = SVC().fit(X, np.arange(8) % 2)
+    assert peak_mib(lambda: model.decision_function(query)) < 40
 
 
 def test_degenerate_problems_end():

@@ -29,7 +29,7 @@ def _is_canonical(X: Any) -> bool:
         map_blocks(
             lambda start, stop: rows_are_canonical(indices, indptr, n_columns, start, stop),
             n_rows,
-            row_cost=3 + len(indices) / n_rows / 3,
+            row_cost=3 + len(indices) / max(n_rows, 1) / 3,
         )
     )
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.svm_gram import Gram, View
+from fastml._engines.svm_gram import Gram, View, Workspace
 from fastml._kernels.rows import Array
 from fastml._kernels.smo import SCRATCH_ROWS, choose_working_set, solve_block
 from fastml._runtime.progress import Progress
@@ -77,8 +77,8 @@ class _Rows(NamedTuple):
 class _Watch:
     """Counts steps, draws progress, and notices a fit that is going nowhere.
 
-    Work is judged in windows. A fit has stalled after 50 windows that fail to halve the gap, or
-    after 4 if it has hardly begun and, at its present pace, would need a thousand more.
+    Work is judged in windows. A fit has stalled after 50 windows that fail to halve the gap. If at
+    its present pace it would need a thousand more, 8 are enough, or 4 while it has hardly begun.
     """
 
     def __init__(self, n_rows: int, settings: Settings, progress: Progress) -> None:
@@ -111,10 +111,10 @@ class _Watch:
                 self._idle, self._to_beat = 0, self._best / 2
             else:
                 self._idle += 1
-            hopeless = self._best > self._first_gap / 10 and not (
-                _duality_gap(rows, epsilon) < 1000 * self._gained
-            )
-            if self._idle >= (1 if not self._patient else 4 if hopeless else 50):
+            allowed = 50 if self._patient else 1
+            if not _duality_gap(rows, epsilon) < 1000 * self._gained:
+                allowed = min(allowed, 4 if self._best > self._first_gap / 10 else 8)
+            if self._idle >= allowed:
                 self.status = Status.STALLED
             self._effort, self._gained = 0, 0.0
 
@@ -134,12 +134,13 @@ def _duality_gap(rows: _Rows, epsilon: float) -> float:
     )
 
 
-def _descend(view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch) -> float:
+def _descend(
+    view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch, room: Workspace
+) -> float:
     """Close the gap among the view's rows to `tol`, and return it. All errors end up current."""
     n, dtype = len(rows.beta), view.source.dtype
     size = view.block_size()
-    stride = view.source.padded(size)
-    K, scratch = aligned_zeros((size, stride), dtype), aligned_zeros((SCRATCH_ROWS, stride), dtype)
+    scratch = aligned_zeros((SCRATCH_ROWS, view.source.padded(size)), dtype)
     keys, active = np.empty(2 * n), np.empty(n, bool)
     members, moved, numbers = np.arange(size), np.empty(size, np.intp), np.empty(size)
     rounding, count = float(np.finfo(dtype).eps), 0
@@ -156,10 +157,11 @@ def _descend(view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch)
             watch.status = Status.STALLED if watch.steps_left else Status.OUT_OF_STEPS
             return gap
         if may_shrink and n_active <= _ACTIVE_SHARE_TO_SHRINK * n and view.gains_by_narrowing():
-            _descend_among(view, rows, active, epsilon, tol, watch)
+            _descend_among(view, rows, active, epsilon, tol, watch, room)
             block_known = False
             continue
         if not block_known:
+            K = room.take(size, view.source)
             view.block(members[:count], K)
             block_known = size == n
         # A block of all rows is the problem itself, so only float32's drift limits its depth.
@@ -176,12 +178,13 @@ def _descend(view: View, rows: _Rows, epsilon: float, tol: float, watch: _Watch)
 
 
 def _descend_among(
-    view: View, rows: _Rows, active: Array, epsilon: float, tol: float, watch: _Watch
-) -> None:
+    view: View, rows: _Rows, active: Array, epsilon: float, tol: float, watch: _Watch,
+    room: Workspace,
+) -> None:  # fmt: skip
     """Shrink: solve for the active rows alone, then bring the others' errors up to date."""
     inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
     part = _Rows(*(array[inside] for array in rows))
-    _descend(view.narrowed(inside), part, epsilon, tol, watch)
+    _descend(view.narrowed(inside), part, epsilon, tol, watch, room)
     change = part.beta - rows.beta[inside]
     rows.beta[inside], rows.error[inside] = part.beta, part.error
     moved, source = np.flatnonzero(change), view.source
@@ -260,7 +263,7 @@ def solve(
         if len(changed := np.flatnonzero(beta != known.beta)):
             view.add(changed, (beta - known.beta)[changed], rows.error)
         watch.restart(patient=exact)
-        gap = _descend(view, rows, problem.epsilon, tol, watch)
+        gap = _descend(view, rows, problem.epsilon, tol, watch, gram.workspace)
         if exact or watch.status is Status.OUT_OF_STEPS:
             break
         if gap < tol:
@@ -268,7 +271,7 @@ def solve(
             # Either end of the gap may be off by that error, so the gap makes room for it.
             if error <= tol / 2:
                 if gap >= (tighter := 1.25 * tol - 2 * error):
-                    gap = _descend(view, rows, problem.epsilon, tighter, watch)
+                    gap = _descend(view, rows, problem.epsilon, tighter, watch, gram.workspace)
                 if gap < tol or not watch.steps_left:
                     break
         exact, known = True, Solution(np.zeros(n), np.zeros(n))

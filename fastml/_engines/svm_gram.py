@@ -8,16 +8,33 @@ its pair of classes, its fold or its C.
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 
 from fastml._engines.svm_sources import Columns, Source, add_rows, copy_values
 from fastml._engines.svm_space import Space
 from fastml._kernels.rows import Array
+from fastml._runtime.simd import aligned_zeros
 
 _FEWEST_SLOTS = 48
+_FEWEST_LAYOUTS = 8
 _ANY_NUMBER = 2**31
 _FLOAT32_FROM_ROWS = 257  # smaller problems cost next to nothing in float64
+
+
+class Workspace(threading.local):
+    """Each thread's room for a block. Fresh pages would cost a small problem more than its steps."""
+
+    def __init__(self) -> None:
+        self._room: Array = np.empty(0)
+
+    def take(self, size: int, source: Source) -> Array:
+        """A block of finite values, valid until this thread takes the next."""
+        count = size * source.padded(size)
+        if self._room.dtype != source.dtype or len(self._room) < count:
+            self._room = aligned_zeros((count,), source.dtype)
+        return self._room[:count].reshape(size, -1)
 
 
 class View:
@@ -70,7 +87,9 @@ class RowCache:
     def release(self) -> None:
         """Give the memory back until the next use. No other thread may be using the cache."""
         self.table = np.empty((0, self._length), self.source.dtype)
-        self._columns: dict[int, Columns] = {}
+        source, groups = self.source, self.groups
+        layouts = max(self.budget // (source.index_bytes + 1), _FEWEST_LAYOUTS)
+        self._columns = lru_cache(layouts)(lambda group: source.columns(groups[group]))
 
     def _allocate(self, users: int) -> None:
         # Two users may each compute the same row, so there can be more slots than values.
@@ -97,11 +116,8 @@ class RowCache:
             self._used[pinned] = self._clock = self._clock + 1
         try:
             if len(absent):
-                if group not in self._columns:
-                    self._columns[group] = self.source.columns(self.groups[group])
-                self.source.fill(
-                    self.source.X, rows[absent], self._columns[group], self.table, free
-                )
+                source = self.source
+                source.fill(source.X, rows[absent], self._columns(group), self.table, free)
                 with self._lock:
                     self._slot_of[keys[absent]], self._owner[free] = free, keys[absent]
             yield slots
@@ -178,6 +194,7 @@ class Gram:
 
     def __init__(self, space: Space, groups: Sequence[Array], cache_bytes: int) -> None:
         self.space, self.groups, self._cache_bytes = space, groups, cache_bytes
+        self.workspace = Workspace()
         self._cache: RowCache | None = None
         self._lock = threading.Lock()
         source, longest = space.fast or space.exact, max(map(len, groups))

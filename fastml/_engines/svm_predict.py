@@ -63,16 +63,14 @@ def _by_blocks(
 
 
 class Predictor:
-    """Decisions in float64, and in float32 where its error is known not to matter."""
+    """Decisions in float64; votes in float32 where its error cannot change the winner."""
 
     def __init__(
         self, expansion: Expansion, space: Space, support: Array, points: Points | None = None
     ) -> None:
         self.expansion, self._space, self._support, self._points = expansion, space, support, points
         self._layouts: dict[Source, tuple[Columns, Array]] = {}
-        # How far float32 decisions can err at worst, and with independent roundings.
-        self._margins: Array | None = None
-        self._likely_error = math.inf
+        self._margins: Array | None = None  # how far float32 decisions can err
 
     @classmethod
     def on_vectors(
@@ -85,7 +83,6 @@ class Predictor:
         if is_rbf and space.rounding is not None:  # other kernels' errors grow with the new row
             sizes = np.abs(expansion.coefficients.T)
             predictor._margins = expansion.combine(space.rounding[None], sizes)
-            predictor._likely_error = float(np.linalg.norm(space.rounding[:, None] * sizes))
         return predictor
 
     def _evaluate(self, source: Source, X: Any, rows: Array, finish: Finish) -> Array:
@@ -134,7 +131,8 @@ class Predictor:
 
         # Wide support vectors do not fit in cache, so each pass over them serves more rows.
         widest = max(length, self.expansion.n_classes**2)
-        at_once = tile_rows(max(_VALUES_IN_CACHE // widest, 192 if source.cost > _DEAR else 48))
+        fitting = _VALUES_IN_CACHE // max(widest, len(getattr(source, "origin", ())))
+        at_once = tile_rows(max(fitting, 192 if source.cost > _DEAR else 48))
         return _by_blocks(work, len(rows), at_once, source.cost * widest, not source.is_thread_safe)
 
     def _unbeaten(self, source: Source, X: Array, margins: Array) -> Array:
@@ -179,14 +177,6 @@ class Predictor:
     def decide(self, X: Any, n_rows: int, finish: Finish = _as_is) -> Array:
         """`finish` of the decisions, which is applied to a few rows at a time."""
         return self._evaluate(self._space.exact, X, np.arange(n_rows), finish)
-
-    def estimate(self, X: Any, n_rows: int, tolerance: float) -> Array:
-        """Decisions that, where it saves much time, may err by up to `tolerance`."""
-        fast = self._space.fast
-        worth_it = fast and len(self._support) >= _MANY_ROWS and self._can_sum(fast, X, n_rows)
-        if worth_it and self._likely_error <= tolerance:
-            return self._summed(fast, X, np.arange(n_rows), _as_is)
-        return self.decide(X, n_rows)
 
     def winners(self, X: Any, n_rows: int) -> Array:
         expansion, fast, margins = self.expansion, self._space.fast, self._margins
@@ -236,9 +226,6 @@ class LinearPredictor:
         stored = len(X.data) // n_rows if isinstance(X, Csr) else n_features
         at_once = _VALUES_IN_CACHE // max(n_decisions, stored) + 1
         return _by_blocks(work, n_rows, at_once, stored * (1 + n_decisions / 8), serial=False)
-
-    def estimate(self, X: Matrix, n_rows: int, tolerance: float) -> Array:
-        return self.decide(X, n_rows)
 
     def winners(self, X: Matrix, n_rows: int) -> Array:
         return self.decide(X, n_rows, self.expansion.winners)

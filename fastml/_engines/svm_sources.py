@@ -25,6 +25,7 @@ from fastml._kernels.svm_gram import (
     kernel_tiles,
     scale_rows,
     split_rows,
+    transpose_panels,
 )
 from fastml._runtime.pool import checkpoint, map_blocks
 from fastml._runtime.simd import aligned_zeros, register_lanes
@@ -85,6 +86,7 @@ class Source(ABC):
     # Laying out columns for a block costs more than whole rows of up to this many blocks.
     whole_rows_up_to = 16
     is_thread_safe = True
+    index_bytes = 0  # what a layout of columns takes, however few they are
 
     def __init__(self, X: Any, dtype: DTypeLike) -> None:
         self.X = X
@@ -168,10 +170,8 @@ class DenseSource(Source):
 
     def _prepared(self, X: Any, rows: Array, as_columns: bool) -> tuple[Array, Array]:
         """Rows and their biases. Both layouts hold the same bits, for a symmetric matrix."""
-        room, depth = (
-            self.padded(len(rows)) if as_columns else tile_rows(len(rows)),
-            len(self.origin),
-        )
+        depth = len(self.origin)
+        room = self.padded(len(rows)) if as_columns else tile_rows(len(rows))
         # Alignment pays only on panels that are read many times.
         out = (aligned_zeros if as_columns and room > 1024 else np.zeros)((room, depth), self.dtype)
         bias = np.zeros(room, self.dtype)
@@ -181,15 +181,11 @@ class DenseSource(Source):
 
         def run(start: int, stop: int) -> None:
             for first in range(start, stop, at_once):
-                part = slice(first, min(first + at_once, stop))
+                last = min(first + at_once, stop)
+                self._scale(X, rows[first:last], out[first:last], bias[first:last])
                 if as_columns:
-                    panels = -(-(part.stop - first) // self._width)
-                    scaled = np.zeros((panels * self._width, depth), self.dtype)
-                    self._scale(X, rows[part], scaled, bias[part])
-                    target = out[first : first + len(scaled)].reshape(panels, depth, self._width)
-                    target[:] = scaled.reshape(panels, self._width, depth).transpose(0, 2, 1)
-                else:
-                    self._scale(X, rows[part], out[part], bias[part])
+                    scratch = np.empty((self._width, depth), self.dtype)
+                    transpose_panels(out[first : self.padded(last)], scratch)
 
         map_blocks(run, len(rows), 4 + depth * (1 if as_columns else 0.4), self.stride)
         return out, bias
@@ -254,7 +250,7 @@ class SparseSource(DenseSource):
         self._rare.eliminate_zeros()
         self._matches = float(np.sum((np.bincount(self._rare.indices) / X.shape[0]) ** 2))
         self.cost += self._matches
-        self.cached_from = 0
+        self.cached_from, self.index_bytes = 0, 8 * X.shape[1]
 
     def _scale(self, X: Any, rows: Array, out: Array, bias: Array) -> None:
         dense, squares = np.zeros((len(rows), len(self.origin))), np.empty(len(rows))

@@ -153,7 +153,7 @@ class Points:
         decades = form.degree * math.log10(largest + 2 * abs(form.shift) + 1e-300)
         if not decades < 300:
             raise ValueError(
-                f"The {function.name} kernel overflows on these large values. Scale X, with "
+                f"The {function.name} kernel overflows on values of this size. Scale X, with "
                 "StandardScaler for example."
             )
         squares *= form.scale**2

@@ -47,6 +47,18 @@ def scale_rows(
         poke(bias, r, peek(bias, r) + norm_factor * square)
 
 
+@kernel
+def transpose_panels(rows: Array, scratch: Array) -> None:
+    """Turn whole panels of rows, in place, into the tile's layout. `scratch` holds one panel."""
+    width, depth = scratch.shape
+    for base in range(0, len(rows) * depth, max(width * depth, 1)):
+        for at in range(width * depth):
+            poke(scratch, at, peek(rows, base + at))
+        for f in range(depth):
+            for r in range(PANEL_REGISTERS * lanes(rows)):
+                poke(rows, base + f * width + r, peek(scratch, r * depth + f))
+
+
 @inline
 def _activate(strip: Array, length: int, form: int, degree: int) -> None:
     wide = zeros(strip, STRIDE_REGISTERS)

@@ -4,12 +4,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.inputs import check_weights
+from fastml._api.seeds import as_random_state
 from fastml._api.targets import check_labels, class_weights, encode_labels
 from fastml._engines import svm
 from fastml._engines.platt import couple
@@ -157,10 +157,7 @@ class SVC(ClassifierMixin, KernelMachine):
         bounds[bounds > 0] *= self.C
         calibration = None
         if _wants_probability(self):
-            calibration = (
-                svm.deal_folds(codes, rows, check_random_state(self.random_state)),
-                weights,
-            )
+            calibration = svm.deal_folds(codes, rows, as_random_state(self.random_state)), weights
         training = self._prepare(X, svm.class_groups(codes, rows, n_classes))
         machines = svm.classify(
             training.gram, codes, n_classes, bounds, self._settings(), calibration

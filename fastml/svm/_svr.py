@@ -104,6 +104,6 @@ class SVR(RegressorMixin, KernelMachine):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The fitted function at each row; for large batches, to within half of `tol`."""
+        """The fitted function at each row."""
         predictor, X, n_rows = self._query(X)
-        return predictor.estimate(X, n_rows, self.tol / 2)[:, 0]
+        return predictor.decide(X, n_rows)[:, 0]
