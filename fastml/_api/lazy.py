@@ -59,13 +59,12 @@ def _collection(graph: dict[Any, Any], keys: list[Any], X: Any, empty: Any) -> A
 
     name = new_name("result")
     if isinstance(empty, list):
-        return [
-            _collection(
-                graph | {(name, *k): Task((name, *k), getitem, TaskRef(k), at) for k in keys},
-                [(name, *k) for k in keys], X, part,
-            )
-            for at, part in enumerate(empty)
-        ]  # fmt: skip
+        results = []
+        for at, part in enumerate(empty):
+            own = [(f"{name}-{at}", index) for index in range(len(keys))]
+            cut = {k: Task(k, getitem, TaskRef(key), at) for k, key in zip(own, keys, strict=True)}
+            results.append(_collection(graph | cut, own, X, part))
+        return results
     if hasattr(empty, "iloc"):
         from dask.dataframe import from_graph
 
