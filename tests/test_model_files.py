@@ -28,6 +28,7 @@ import fastml
 from fastml import decision, ensemble, hmm, metrics, model_selection, neighbors, svm, tree
 from fastml._engines.tree import LINK
 from fastml._files.kinds import KINDS
+from fastml.cluster import KMeans
 from fastml.decomposition import PCA
 from fastml.linear_model import LinearRegression, LogisticRegression, Ridge, SGDClassifier
 from fastml.mixture import GaussianMixture
@@ -105,6 +106,13 @@ def test_models_set_up_by_hand():
     chain.startprob_, chain.transmat_, chain.emissionprob_ = [1, 0], [[0, 1], [1, 0]], np.eye(2)
     round_trip(chain, [[0], [1], [0]])
     round_trip(LogisticRegression().fit(X, y).sparsify())
+
+
+def test_a_fit_on_dask_is_saved_without_its_lazy_labels():
+    import dask.array
+
+    model = KMeans(3, random_state=0).fit(dask.array.from_array(X, (75, 6)))
+    assert not hasattr(round_trip(model), "labels_")
 
 
 def test_reports_and_settings_come_back():

@@ -63,7 +63,7 @@ def weather():
 def test_tree_branches_name_categories_and_thresholds(ax):
     model = DecisionTreeClassifier(categorical_split="multiway").fit(*weather())
     assert plot.tree(model, ax=ax) is ax
-    threshold = round(np.nanmax(model.tree_.threshold), 2)
+    threshold = round(np.nanmax(model.tree_.threshold), 3)
     assert texts(ax)[0].split("\n")[1:] == ["120 rows", "sky?"]
     assert {*AWKWARD, "(others)", f"≤ {threshold}", f"> {threshold}"} <= {*texts(ax)}
     assert "stay (100%)\n40 rows" in texts(ax)

@@ -37,6 +37,8 @@ def take_apart(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     parameters = model.get_params(deep=False)
     lazy = {name for name, value in vars(model).items() if is_dask(value)}
     left_out = _NOT_STORED | parameters.keys() | lazy
+    if hasattr(vars(model).get("labels_"), "__dask_graph__"):
+        left_out.add("labels_")  # not values, but a recipe that reads the training data
     if isinstance(model, Pipeline):
         parameters["memory"] = None  # a folder of pickles, which a later fit would open
     return parameters, {name: value for name, value in vars(model).items() if name not in left_out}

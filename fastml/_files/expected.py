@@ -18,7 +18,7 @@ from fastml._api.params import Rule
 Known = dict[str, Any]
 Axis = str | int | None
 
-_MAY_BE_EMPTY = {"components", "vectors"}
+_MAY_BE_EMPTY = {"components", "directions", "vectors"}
 _DERIVED: dict[str, tuple[str, Callable[[int], int]]] = {
     "scores": ("classes", lambda k: k if k > 2 else 1),
     "rivals": ("classes", lambda k: k - 1),

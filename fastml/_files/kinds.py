@@ -132,9 +132,11 @@ def _is_mersenne_twister(value: Any) -> bool:
     return type(value) is np.random.RandomState and "MT19937" in str(value)
 
 
-def _random_state(*state: Any) -> np.random.RandomState:
+def _random_state(
+    key: Any, position: int, has_gaussian: int, gaussian: float
+) -> np.random.RandomState:
     random = np.random.RandomState(0)
-    random.set_state(("MT19937", *state))
+    random.set_state(("MT19937", key, position, has_gaussian, gaussian))
     return random
 
 

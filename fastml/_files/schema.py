@@ -290,6 +290,10 @@ _NEIGHBOURS = {
 _COVARIANCE_TYPE = {
     "covariance_type": choice("covariance_type", "full", "tied", "diag", "spherical")
 }
+_SHARES = Expected(
+    lambda table, _: np.min(table) >= 0 and np.abs(np.sum(table, -1, float) - 1).max() < 1e-4,
+    "that are probabilities",
+)
 _SPREAD = depending(
     "covariance_type",
     {
@@ -300,7 +304,9 @@ _SPREAD = depending(
     },
 )
 _CHAIN = {"n_components": size("states")}
-_CHAIN |= optional(startprob_=finite("states"), transmat_=finite("states", "states"))
+_CHAIN |= optional(
+    startprob_=finite("states") & _SHARES, transmat_=finite("states", "states") & _SHARES
+)
 _PRIORS = _CLASSES | {"class_log_prior_": floats("classes"), "class_count_": finite("classes")}
 _BY_CLASS = ("classes", "features")
 _GENERATIVE = {
@@ -326,23 +332,40 @@ _GENERATIVE = {
     ),
     "naive_bayes.GaussianNB": _CLASSES
     | {"theta_": finite(*_BY_CLASS), "var_": finite(*_BY_CLASS), "class_prior_": finite("classes")}
-    | optional(class_count_=finite("classes"), _moments=_moments("classes")),
+    | optional(class_count_=finite("classes"), epsilon_=finite(), _moments=_moments("classes")),
     "discriminant_analysis.LinearDiscriminantAnalysis": (_FEATURES | _CLASSIFIER)
-    | {"xbar_": finite("features"), "scalings_": finite("features", None)}
-    | {"_n_features_out": size(), "means_": finite(*_BY_CLASS), "priors_": finite("classes")},
+    | {"xbar_": finite("features"), "scalings_": finite("features", "directions")}
+    | {
+        "_n_features_out": size()
+        & Expected(lambda n, known: n <= known["directions"], "of at most directions"),
+        "means_": finite(*_BY_CLASS),
+        "priors_": finite("classes"),
+    },
     "discriminant_analysis.QuadraticDiscriminantAnalysis": (_FEATURES | _CLASSES)
     | dict.fromkeys(("means_", "scalings_"), finite(*_BY_CLASS))
     | {"rotations_": finite(*_BY_CLASS, "features"), "priors_": finite("classes")},
     "mixture.GaussianMixture": _COVARIANCE_TYPE
-    | {"weights_": finite("states"), "means_": finite("states", "features")}
+    | {"weights_": finite("states") & _SHARES, "means_": finite("states", "features")}
     | {"precisions_cholesky_": _SPREAD}
     | optional(covariances_=_SPREAD, precisions_=_SPREAD, lower_bound_=floats()),
     "hmm.GaussianHMM": (_COVARIANCE_TYPE | _CHAIN)
     | optional(means_=finite("states", "features"), _covars_=_SPREAD),
     "hmm.CategoricalHMM": _CHAIN
     | {"n_features": NONE | size("symbols")}
-    | optional(emissionprob_=finite("states", "symbols")),
+    | optional(emissionprob_=finite("states", "symbols") & _SHARES),
 }
+
+
+def _notes_widths(members: list[Any], known: Known) -> bool:
+    known["widths"] = [getattr(member, "n_features_in_", None) for member in members]
+    return True
+
+
+def _as_wide_as_members(columns: list[Any], known: Known) -> bool:
+    return all(
+        width in (None, own.size) for own, width in zip(columns, known["widths"], strict=True)
+    )
+
 
 _WRAPPED = _CLASSES | {"estimator_": holding(BaseEstimator, **COLUMNS, **_CLASSES)}
 _DECISIONS = {
@@ -357,10 +380,12 @@ _DECISIONS = {
     "decision.CombinedClassifier": (_FEATURES | _CLASSES)
     | {
         "estimators": each(ANYTHING, "members"),
-        "estimators_": each(holding(BaseEstimator, **_CLASSES), "members"),
+        "estimators_": each(holding(BaseEstimator, **_CLASSES), "members")
+        & Expected(_notes_widths, "fitted"),
         "columns_": each(
             instance(np.ndarray) & (integers(None) | integers()) & below("features"), "members"
-        ),
+        )
+        & Expected(_as_wide_as_members, "as many as each member takes"),
         "training_priors_": finite("members", "classes"),
         "priors_": labels("classes") & finite("classes"),
     },

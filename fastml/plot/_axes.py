@@ -20,9 +20,9 @@ def name_axes(ax: Axes, x: Any, y: Any) -> None:
     ax.set_ylabel(printable(y), **LITERAL)
 
 
-def add_legend(ax: Axes, artists: Sequence[Any] = ()) -> None:
+def add_legend(ax: Axes, artists: Sequence[Any] = (), **placement: Any) -> None:
     """A legend of all that is labelled. `artists` are listed even if named with an underscore."""
     handles = list(dict.fromkeys([*ax.get_legend_handles_labels()[0], *artists]))
-    legend = ax.legend(handles, [" "] * len(handles), fontsize="small")
+    legend = ax.legend(handles, [" "] * len(handles), fontsize="small", **placement)
     for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set(text=printable(handle.get_label()), **LITERAL)

@@ -90,7 +90,7 @@ def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) 
         lines += ax.plot([], [], "--", color=colour, label=score.get_label())
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     name_axes(ax, unit, quantity)
-    add_legend(ax, lines)
+    add_legend(ax, lines, loc="best" if scores is None else "center right")
     return ax
 
 
@@ -140,7 +140,7 @@ def regularization_path(
     elif (positive := alphas[alphas > 0]).size:
         ax.set_xscale("symlog", linthresh=positive[0])
     name_axes(ax, "penalty (alpha)", "coefficient")
-    add_legend(ax, lines)
+    add_legend(ax, lines, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -283,5 +283,5 @@ def explained_variance(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     name_axes(ax, "component", "explained variance")
-    add_legend(ax)
+    add_legend(ax, loc="upper left" if shares[:1].sum() < 0.4 else "center right")
     return ax

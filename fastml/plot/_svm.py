@@ -103,13 +103,22 @@ def svm_margin(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
             ax.contour(across, up, scores, levels, colors="0.15", linestyles=style, linewidths=1.2)
             ax.plot([], [], style, color="0.15", lw=1.2, label=label)
 
-    dots = []
+    dots, (x0, x1) = [], points.T
     if codes is None:
-        ax.scatter(*points.T, s=14, color="0.35")
+        ax.scatter(x0, x1, s=14, color="0.35")
     for code, label in enumerate(() if codes is None else classes):
-        dots.append(ax.scatter(*points[codes == code].T, s=14, c=colours[code], label=str(label)))
+        own = codes == code
+        dots.append(ax.scatter(x0[own], x1[own], s=14, c=colours[code], label=str(label)))
     if len(support):
-        ax.scatter(*support.T, s=70, fc="none", ec="black", lw=0.8, label="support vectors")
+        ax.scatter(
+            support[:, 0],
+            support[:, 1],
+            s=70,
+            fc="none",
+            ec="black",
+            lw=0.8,
+            label="support vectors",
+        )
     name_axes(ax, *getattr(X, "columns", ("x[0]", "x[1]")))
     add_legend(ax, dots)
     return ax

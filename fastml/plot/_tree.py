@@ -15,6 +15,7 @@ from fastml.tree._description import Branch, Description, printable
 
 MAX_BOXES = 500
 _FONT_SIZE, _LINE_HEIGHT, _GAP = 10.0, 1.25, 1.6  # in points, then in font sizes
+_SLACK = 1.1  # small text is drawn wider than it measures
 _LINE_WIDTH, _MOST_LINES = 22, 4
 _LARGEST_FIGURE = 40  # inches
 _SIGNS = {"<=": "≤ ", ">": "> ", "=": "", "in": "", "not in": "not "}
@@ -54,7 +55,7 @@ def _condition(branch: Branch, multiway: bool) -> str:
 def _prediction(model: Any, description: Description, node: int) -> str:
     value = description.tree.value[node]
     if not description.classifies:
-        return ", ".join(f"{number:.{description.decimals + 2}g}" for number in value[:, 0])
+        return ", ".join(f"{number:.{description.decimals + 1}g}" for number in value[:, 0])
     classes = [description.classes or model.classes_] if len(value) == 1 else model.classes_
     return ", ".join(
         f"{printable(names[shares.argmax()])} ({shares.max():.0%})"
@@ -91,7 +92,7 @@ def _boxes(model: Any, description: Description, max_depth: int | None) -> list[
 def _arrange(boxes: list[_Box]) -> None:
     """Give each subtree a strip of its own, and centre each box over its children."""
     for box in reversed(boxes):
-        own = max(_width(box.text), _width(box.condition)) + _GAP
+        own = _SLACK * max(_width(box.text), _width(box.condition)) + _GAP
         box.span = max(own, sum(child.span for child in box.children))
     for box in boxes:
         box.x = box.left + box.span / 2
@@ -106,7 +107,7 @@ def tree(
     max_depth: int | None = 3,
     feature_names: Any = None,
     class_names: Any = None,
-    decimals: int = 2,
+    decimals: int = 3,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a decision tree, with thresholds or categories on its branches.
@@ -121,7 +122,7 @@ def tree(
         The levels of splits to draw; a box with more below it ends in "(…)". At most 500 boxes.
     feature_names, class_names : sequence of str, optional
         By default the model's `feature_names_in_` and `classes_`.
-    decimals : int, default=2
+    decimals : int, default=3
         Of thresholds.
     ax : matplotlib Axes, optional
         Text shrinks to fit it. By default a new figure of the size that the tree needs.
@@ -149,11 +150,12 @@ def tree(
     ax = axes_or_new(ax, tuple(inches))
     ax.set(xlim=(0, width), ylim=(height - 0.5, -0.5))
     ax.set_axis_off()
-    if engine := ax.figure.get_layout_engine():
-        engine.execute(ax.figure)  # so that the size of the axes is final
-    points = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
+    figure: Any = ax.get_figure(root=True)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)  # so that the size of the axes is final
+    points = np.array(ax.get_window_extent().size) * 72 / figure.dpi
     size = min(_FONT_SIZE * 1.2, *(points / (width, height)))
-    style = LITERAL | {"ha": "center", "fontsize": size, "in_layout": False}
+    style: dict[str, Any] = LITERAL | {"ha": "center", "fontsize": size, "in_layout": False}
 
     for box in boxes:
         top, colour = box.depth * level + 0.5, description.colour(box.node)
