@@ -103,6 +103,9 @@ def _codes(cells: list[Any], categories: Array, name: str) -> Array:
 
 
 def _numbers(X: Any, j: int, name: str) -> Array:
+    cells = _column(X, j)
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+        return np.asarray(cells)  # a tenth of the time that a frame of one column takes
     column = X.iloc[:, j : j + 1] if hasattr(X, "iloc") else X[:, j : j + 1]
     try:
         numbers: Array = to_numbers(column, "X")
