@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.inputs import require_finite
 from fastml._kernels.rows import Array, Csr, Matrix, values
 
@@ -12,6 +13,7 @@ _SUM_TOLERANCE = 1e-5
 
 def check_shaped(data: Any, name: str, shape: tuple[int | None, ...] | None = None) -> Array:
     """Finite float64 numbers. None in `shape` stands for any positive length."""
+    refuse_dask(data, name)
     try:
         array = np.asarray(data, np.float64)
     except (TypeError, ValueError) as error:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.distributions import require_non_negative
 from fastml._api.inputs import check_matrix, require_finite
 from fastml._api.targets import check_labels, encode_labels
@@ -16,6 +17,7 @@ from fastml._kernels.rows import Array
 
 def encode_groups(labels: Any, name: str, n_rows: int | None = None) -> tuple[Array, Array]:
     """Distinct values and each row's position among them. Fractions are accepted with a warning."""
+    refuse_dask(labels, name)
     array = np.asarray(labels)
     if array.ndim != 1:
         raise ValueError(f"{name} must be 1D: shape is {array.shape}")

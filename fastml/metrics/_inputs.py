@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.distributions import refuse_first
 from fastml._api.inputs import check_matrix, check_weights, float_dtype, require_finite, to_numbers
 from fastml._api.targets import check_labels, encode_labels
@@ -52,6 +53,7 @@ def _indicator(y: Any, name: str) -> Any:
 
 def check_classes(y: Any, name: str, n_rows: int | None = None) -> Any:
     """1-D labels, or a multilabel indicator as a dense or sparse boolean matrix."""
+    refuse_dask(y, name)
     array = y if y is None or sp.issparse(y) else np.asarray(y)
     if np.ndim(array) == 2 and (array.shape[1] > 1 or sp.issparse(y)):
         labels = _indicator(y if np.ma.isMaskedArray(y) else array, name)
