@@ -1,5 +1,7 @@
 """Shared work gives the scores of independent refits, and nothing leaks from a test fold."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,6 +177,20 @@ def test_larger_svms_agree_to_the_default_tolerance(d, no_lone_fits):
         for (train, test), outcome in zip(splits, outcomes, strict=True):
             want = SVC(C=C, gamma=1 / d).fit(X[train], y[train]).decision_function(X[test])
             assert_allclose(outcome.test[: len(test)], want, atol=0.01)
+
+
+def test_kernel_values_keep_to_working_memory():
+    X, y = problem(SVC(), n=2000)
+    search, peaks, scores = ms.GridSearchCV(SVC(gamma=0.2), CS, cv=2, n_jobs=1), [], []
+    search.fit(X, y)
+    for mebibytes in (1, 1024):
+        tracemalloc.start()
+        with sklearn.config_context(working_memory=mebibytes):
+            scores.append(search.set_params(estimator__cache_size=1).fit(X, y).best_score_)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[0] < 4 * len(X) ** 2 < peaks[1]
+    assert scores[0] == pytest.approx(scores[1], abs=0.002)
 
 
 def test_scalers_and_gamma_differ_by_fold():

@@ -86,7 +86,7 @@ class Outcome:
 class Judge(Protocol):
     raises: bool  # whether a failed fit ends the search
 
-    def __call__(self, fitted: Fitted) -> Outcome: ...
+    def __call__(self, fitted: Fitted, /) -> Outcome: ...
 
 
 class Family:

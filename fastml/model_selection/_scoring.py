@@ -35,7 +35,8 @@ _OF_PREDICTIONS: dict[str, Metric] = {
     "neg_root_mean_squared_error": metrics.root_mean_squared_error,
     "neg_mean_absolute_error": metrics.mean_absolute_error,
     "neg_mean_absolute_percentage_error": metrics.mean_absolute_percentage_error,
-} | {
+}
+_OF_PREDICTIONS |= {
     f"{name}_{average}".removesuffix("_binary"): partial(metric, average=average)
     for name, metric in (
         ("f1", metrics.f1_score),

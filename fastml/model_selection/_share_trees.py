@@ -18,7 +18,7 @@ class Trees(Family):
     @classmethod
     def key(cls, model: Any, fit_params: Mapping[str, Any]) -> Hashable | None:
         from_others = not isinstance(getattr(model, "estimator", None), Estimator | None)
-        return None if from_others else type(model)
+        return None if from_others else type(model).__name__
 
     def _shorten(self, model: Any) -> None:
         """Cut the fitted state of a larger ensemble down to this model's size."""

@@ -82,9 +82,10 @@ class Pipelines(Family):
         self, models: dict[int, Any], earlier: list[Any], rows: Fold, fold: Fold, judge: Judge
     ) -> dict[int, Outcome]:
         """`rows` is the fold after the `earlier` steps, which are fitted and common to `models`."""
-        depth, outcomes = len(earlier), {}
+        depth = len(earlier)
         if depth == len(self.first.steps) - 1:
             return self._finish(models, earlier, rows, fold, judge)
+        outcomes: dict[int, Outcome] = {}
         branches: dict[Hashable, dict[int, Any]] = {}
         for number, model in models.items():
             branches.setdefault(fingerprint(model.steps[depth][1]), {})[number] = model
