@@ -11,6 +11,7 @@ from sklearn.datasets import make_classification, make_friedman1
 
 import fastml.ensemble
 from fastml.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from fastml.tree import DecisionTreeRegressor
 
 X, LABELS = make_classification(1500, 10, n_informative=6, n_classes=3, random_state=0)
 
@@ -84,3 +85,20 @@ def test_trees_of_a_forest_on_a_frame_take_that_frame():
     forest = RandomForestClassifier(5, max_features=2, random_state=0).fit(frame, LABELS)
     assert forest.score(frame, LABELS) == forest[0].score(frame, LABELS) == 1
     assert_array_equal(forest.feature_importances_, [1, 0])
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_empty_sparse_columns_change_no_split_and_take_no_memory(splitter):
+    X = sp.random_array((200, 8), density=0.5, rng=0, format="csr")
+    y, signs = X @ np.arange(-4, 4), np.zeros((8, 100_000), np.int8)
+    signs[:, 0] = [-1, 0, 0, 0, 0, 0, 1, -1]
+    hashed = sp.csr_array((X.data, X.indices * 100_000, X.indptr), (200, signs.size))
+    wide, narrow = (
+        DecisionTreeRegressor(
+            splitter=splitter, max_features=0.5, monotonic_cst=constraints, random_state=0
+        ).fit(rows, y)
+        for rows, constraints in ((hashed, signs.ravel()), (X, signs[:, 0]))
+    )
+    assert_array_equal(wide.predict(hashed), narrow.predict(X))
+    vast = sp.csr_array((X.data, X.indices * 10**7, X.indptr), (200, 10**8))
+    assert RandomForestRegressor(2, random_state=0).fit(vast, y).score(vast, y) > 0.5

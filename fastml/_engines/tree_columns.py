@@ -17,6 +17,7 @@ from fastml._runtime.pool import checkpoint, map_blocks
 _COLUMNS_AT_ONCE = 8  # a cache line of a row
 _LISTED_SHARE = 1 / 8  # so that a list of rows and ranks is no larger than the 8-bit column
 _WORTH_A_LIST = 1000  # rows
+_FEW_COLUMNS = 2**16
 
 
 class EncodedColumns(NamedTuple):
@@ -24,6 +25,7 @@ class EncodedColumns(NamedTuple):
     n_rows: int
     n_features: int
     subset_bytes: int  # of a set of category codes
+    kept: Array | None = None  # the feature of each column, where empty ones were left out
 
 
 def _rank_by_sorting(bits: Array, ranks: Array) -> int:
@@ -141,6 +143,11 @@ def encode_columns(X: Matrix, n_categories: Array | None, random: bool) -> Encod
 
 def _encode(X: Matrix, n_categories: Array | None, random: bool) -> EncodedColumns:
     n_rows, n_features = X.shape
+    if isinstance(X, Csr) and n_features > max(len(X.data), _FEW_COLUMNS):
+        kept = np.unique(X.indices) if len(X.data) else np.zeros(1, np.int32)
+        indices = frozen(np.searchsorted(kept, X.indices), np.int32)
+        narrow = _encode(Csr(X.data, indices, X.indptr, (n_rows, len(kept))), None, random)
+        return narrow._replace(n_features=n_features, kept=kept)
     columns = Columns(n_rows, n_features)
     if n_categories is None:
         n_categories = np.zeros(n_features, int)

@@ -7,7 +7,7 @@ import heapq
 import math
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -46,6 +46,14 @@ class Plan:
     ccp_alpha: float = 0.0
     monotonic: Array | None = None  # int8, for each feature
 
+    def among(self, kept: Array, n_features: int) -> "Plan":
+        """For the `kept` features alone, of which a node draws as many as it would on average."""
+        return replace(
+            self,
+            max_features=max(round(self.max_features * len(kept) / n_features), 1),
+            monotonic=None if self.monotonic is None else self.monotonic[kept],
+        )
+
 
 class _Split(NamedTuple):
     record: int
@@ -69,6 +77,8 @@ class Grower:
     def __init__(
         self, encoded: EncodedColumns, y: Array, n_classes: Array, plan: Plan, shared: bool = True
     ) -> None:
+        if encoded.kept is not None:
+            plan = plan.among(encoded.kept, encoded.n_features)
         self._encoded, self._n_classes, self._plan = encoded, n_classes, plan
         self._threads = thread_count() if shared else 1
         self._y_exponent = _extreme_exponent(max(y.max(), -y.min()), highest=400)
@@ -213,5 +223,8 @@ class Grower:
             self._grow_best_first(root, searcher, plan.max_leaf_nodes)
         arrays = searcher.export(self._encoded.subset_bytes)
         self._unscale(arrays, exponent)
+        if (kept := self._encoded.kept) is not None:
+            splits = arrays["feature"] >= 0
+            arrays["feature"][splits] = kept[arrays["feature"][splits]]
         tree = Tree(self._encoded.n_features, self._n_classes, **arrays)
         return prune(tree, plan.ccp_alpha) if plan.ccp_alpha else tree

@@ -68,9 +68,9 @@ class BaseAdaBoost(Members, Estimator):
     def feature_importances_(self) -> Array:
         """The learners' importances, averaged by the weights of their rounds."""
         self._require_fitted()
-        importances, weights = [own.feature_importances_ for own in self], self._weights()
-        mean: Array = np.average(importances, axis=0, weights=weights if weights.any() else None)
-        return mean
+        weights = self._weights() if self._weights().any() else np.ones(len(self))
+        rounds = zip(weights, self, strict=True)
+        return sum(weight * own.feature_importances_ for weight, own in rounds) / weights.sum()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -223,7 +223,7 @@ class BaseForest(Members, TreeModel):
     def feature_importances_(self) -> Array:
         """Each feature's share of the fall in impurity, averaged over the trees."""
         self._require_fitted()
-        totals: Array = np.sum([tree.compute_feature_importances() for tree in self._trees()], 0)
+        totals: Any = sum(tree.compute_feature_importances() for tree in self._trees())
         return totals / totals.sum() if totals.any() else totals
 
 

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from fastml._api.base import Estimator
 from fastml._api.categories import check_table
 from fastml._api.inputs import require_finite
+from fastml._api.sparse_results import csr_result
 from fastml._engines.tree import Tree
 from fastml._engines.tree_predictor import Predictor, leaf_finder
 from fastml._kernels.rows import Array, Csr, Matrix
@@ -66,12 +65,11 @@ class TreeModel(MultiOutputMixin, Estimator):
             return walk(finder, X).astype(np.intp)
 
     def _paths(self, X: Any) -> list[Any]:
-        matrix = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
         paths = []
         for leaves, tree in zip(self._leaves(X).T, self._trees(), strict=True):
             nodes, starts = tree.paths(leaves)
             ones = np.ones(len(nodes), np.intp)
-            paths.append(matrix((ones, nodes, starts), (len(leaves), tree.node_count)))
+            paths.append(csr_result((ones, nodes, starts), (len(leaves), tree.node_count)))
         return paths
 
     def __sklearn_tags__(self) -> Any:
