@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import digamma, rel_entr, xlogy
 
 from fastml._api import params
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.distributions import check_shaped, refuse_first, require_non_negative
 from fastml._api.groups import check_table, encode_groups
 from fastml._api.inputs import check_matrix, check_weights
@@ -54,6 +55,7 @@ def _nats_in(unit: str) -> float:
 
 def _codes(samples: Any, name: str, n_rows: int | None = None) -> Array:
     """Numbers from 0 for the distinct values, or for the distinct rows of a matrix."""
+    refuse_dask(samples, name)
     if np.ndim(samples) == 2:
         array = np.asanyarray(samples)
         columns = [_codes(column, name, n_rows) for column in array.T]
@@ -100,6 +102,8 @@ def _by_label(p: Any, q: Any) -> tuple[Any, Any]:
 def _aligned(p: Any, q: Any, from_samples: bool) -> tuple[Array, Array]:
     """Two distributions over the same outcomes."""
     if from_samples:
+        refuse_dask(p, "p")
+        refuse_dask(q, "q")
         p, q = np.asanyarray(p), np.asanyarray(q)
         _codes(p, "p"), _codes(q, "q")  # so that a bad value is named by its own argument and row
         if (p.dtype.kind in "biuf") != (

@@ -72,7 +72,7 @@ def _collection(graph: dict[Any, Any], keys: list[Any], X: Any, empty: Any) -> A
         return from_graph(graph, empty, divisions, keys, "fastml")
     if not (isinstance(empty, np.ndarray) or sp.issparse(empty)):
         raise TypeError(f"Dask has no collection of {type(empty).__module__} blocks.")
-    places = [(name, index, *(0,) * (empty.ndim - 1)) for index in range(len(keys))]
+    places: list[Any] = [(name, index, *(0,) * (empty.ndim - 1)) for index in range(len(keys))]
     graph = graph | {place: Alias(place, key) for place, key in zip(places, keys, strict=True)}
     return Array(graph, name, (block_lengths(X), *((n,) for n in empty.shape[1:])), meta=empty)
 
@@ -142,8 +142,9 @@ _ON_DASK: dict[str, Callable[..., Any]] = {
 def _diverted(method: Callable[..., Any], on_dask: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def diverted(self: Any, *args: Any, **kwargs: Any) -> Any:
-        X = args[0] if args else kwargs.get("X")
-        if type(X) is not np.ndarray and is_dask(X):
+        if len(args) == 1 and not kwargs and type(args[0]) is np.ndarray:
+            return method(self, args[0])  # one row takes microseconds, so this comes first
+        if is_dask(args[0] if args else kwargs.get("X")):
             return on_dask(self, *args, **kwargs)
         if on_dask is _score:  # scikit-learn's metrics would gather these
             for value in (*args, *kwargs.values()):
@@ -161,7 +162,7 @@ def _is_diverted(method: Any) -> bool:
 def divert_dask(cls: type) -> None:
     """Make the prediction methods of a class, its own and its mixins', notice a Dask X."""
     for name, on_dask in _ON_DASK.items():
-        method = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+        method: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
         if name == "score" and method not in (ClassifierMixin.score, RegressorMixin.score):
             on_dask = _refuse
         if isinstance(method, FunctionType):

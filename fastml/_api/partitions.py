@@ -53,6 +53,7 @@ def read_blocks(
     X = as_table(X)
     if check_y and y is None:
         check_y(y, None)
+    dtype: type
     if is_frame(X):
         single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in X.dtypes)
         width, dtype, n_bytes = len(X.columns), np.float32 if single else np.float64, math.nan

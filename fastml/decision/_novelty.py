@@ -5,6 +5,7 @@ from sklearn.base import OutlierMixin
 
 from fastml._api import params
 from fastml._api.base import fits
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.distributions import check_shaped
 from fastml._api.wrapping import Wrapper
 from fastml._kernels.rows import Array
@@ -22,6 +23,7 @@ def novelty_threshold(log_densities: Any, contamination: float = 0.05) -> float:
     -3.0
     """
     _CONTAMINATION.check("contamination", contamination, "novelty_threshold")
+    refuse_dask(log_densities, "log_densities")
     scores = np.maximum(np.asarray(log_densities, np.float64), np.finfo(np.float64).min)
     scores = check_shaped(scores, "log_densities", (None,))
     rank = int(contamination * len(scores) * (1 + 1e-12))
