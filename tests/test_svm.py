@@ -17,6 +17,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 
 from fastml import svm
+from fastml._engines import smo
+from fastml._runtime.progress import Progress
 from fastml.svm import SVC, SVR, OneClassSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -281,6 +283,16 @@ def test_a_stalled_fit_ends_and_blames_the_scaling(n):
         model = SVC(kernel="linear").fit(X, np.arange(n) % 2)
     assert model.fit_status_ == 1
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("gap, spans", [(1e5, 9), (1.0, 51)])
+def test_a_gap_that_stops_closing_is_given_up_sooner_far_from_tol(gap, spans):
+    with Progress("SVC") as progress:
+        watch = smo._Watch(1000, smo.Settings(tol=1e-3), progress)
+        watch.note(1e13, 1, 1.0, None, 0.0)
+        while watch.status is smo.Status.CONVERGED:
+            watch.note(gap, 10**6, 1.0, None, 0.0)
+    assert watch.steps // 10**6 == spans
 
 
 def test_max_iter_and_verbose(capsys):

@@ -77,8 +77,9 @@ class _Rows(NamedTuple):
 class _Watch:
     """Counts steps, draws progress, and notices a fit that is going nowhere.
 
-    Work is judged in windows. A fit has stalled after 50 windows that fail to halve the gap. If at
-    its present pace it would need a thousand more, 8 are enough, or 4 while it has hardly begun.
+    Work is judged in windows. A fit has stalled after 50 windows that fail to halve the gap; after
+    8 if twenty halvings remain; or after 4 if it has hardly begun and, at its present pace, would
+    need a thousand more.
     """
 
     def __init__(self, n_rows: int, settings: Settings, progress: Progress) -> None:
@@ -111,10 +112,11 @@ class _Watch:
                 self._idle, self._to_beat = 0, self._best / 2
             else:
                 self._idle += 1
-            allowed = 50 if self._patient else 1
-            if not _duality_gap(rows, epsilon) < 1000 * self._gained:
-                allowed = min(allowed, 4 if self._best > self._first_gap / 10 else 8)
-            if self._idle >= allowed:
+            hopeless = self._best > self._first_gap / 10 and not (
+                _duality_gap(rows, epsilon) < 1000 * self._gained
+            )
+            allowed = 4 if hopeless else 8 if self._best > 2**20 * self.settings.tol else 50
+            if self._idle >= (allowed if self._patient else 1):
                 self.status = Status.STALLED
             self._effort, self._gained = 0, 0.0
 

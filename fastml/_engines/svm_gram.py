@@ -24,7 +24,7 @@ _FLOAT32_FROM_ROWS = 257  # smaller problems cost next to nothing in float64
 
 
 class Workspace(threading.local):
-    """Each thread's room for a block. Fresh pages would cost a small problem more than its steps."""
+    """Each thread's room for a block. Fresh pages cost a small problem more than its steps."""
 
     def __init__(self) -> None:
         self._room: Array = np.empty(0)
