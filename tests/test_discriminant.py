@@ -141,3 +141,10 @@ def test_float32_products_give_the_float64_model(gap):
     X = np.c_[X[:, 0] + gap * X[:, 1], np.delete(X, 1, axis=1)].astype(np.float32)
     want = LDA().fit(X.astype(float), y).coef_
     assert_allclose(LDA().fit(X, y).coef_, want, atol=1e-4 * np.abs(want).max())
+
+
+def test_the_quadratic_discriminant_is_blind_to_a_nanosecond_timestamp():
+    X, y = np.random.default_rng(0).normal(size=(300, 6)), np.arange(300) % 2
+    expected = QDA().fit(X, y).predict_proba(X)
+    X[:, 2] = 1.7e18 + 1e16 * X[:, 2]
+    assert_allclose(QDA().fit(X, y).predict_proba(X), expected, atol=1e-9)

@@ -125,3 +125,11 @@ def test_no_components_leave_only_noise():
     model = PCA(0).fit(X)
     assert model.transform(X).shape == (20, 0)
     assert_allclose(model.noise_variance_, X.var(0, ddof=1).mean())
+
+
+@pytest.mark.parametrize(("n_rows", "count"), [(500, 40), (100, 40), (30, 29)])
+def test_a_nanosecond_timestamp_costs_the_other_axes_nothing(n_rows, count):
+    X = np.random.default_rng(0).normal(size=(n_rows, 40))
+    X[:, 2] = 1.7e18 + 1e16 * X[:, 2]
+    white = PCA(count, whiten=True).fit(X).transform(X)
+    assert_allclose(np.cov(white.T), np.eye(count), atol=1e-9)

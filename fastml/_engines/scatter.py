@@ -52,15 +52,28 @@ def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     return values[::-1][:count], vectors.T[::-1][:count]
 
 
+def _graded_svd(tall: Array, units: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD of a matrix whose rows or columns, sorted, have lengths like `units`.
+
+    Bidiagonalising errs by the rounding of the longest, so beside a nanosecond timestamp it loses
+    every other axis. Jacobi's method (Drmač and Veselić) is slower, but keeps them.
+    """
+    if units.max(initial=0) > 1e8 * units[units > 0].min(initial=np.inf):
+        singular, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobr=0, jobp=0)
+        if not failed:
+            return left, singular * (work[0] / work[1]), right.T
+    return np.linalg.svd(tall, full_matrices=False)
+
+
 def axes_of_root(root: Array, count: int) -> tuple[Array, Array]:
     """`leading_eigenpairs` of ``root.T @ root``, with twice the digits in the small ones."""
     # With its longest columns first, a triangle is graded, and the SVD keeps small values.
     triangle, order = linalg.qr(root, mode="r", pivoting=True, check_finite=False)
-    _, singular, rotated = np.linalg.svd(triangle, full_matrices=count > len(root))
-    values, vectors = np.zeros(len(rotated)), np.empty(rotated.shape)
+    lengths, missing = np.linalg.norm(root, axis=0), max(len(order) - len(root), 0)
+    _, singular, rotated = _graded_svd(np.pad(triangle, ((0, missing), (0, 0))), lengths)
+    vectors = np.empty(rotated.shape)
     vectors[:, order] = rotated
-    rounding = 64 * EPS * (np.abs(vectors[: len(singular)]) @ np.linalg.norm(root, axis=0))
-    values[: len(singular)] = np.where(singular > rounding, singular**2, 0)
+    values = np.where(singular > 64 * EPS * (np.abs(vectors) @ lengths), singular**2, 0)
     return values[:count], vectors[:count]
 
 
@@ -68,7 +81,7 @@ def axes_of_wide(Z: Array) -> tuple[Array, Array, Array]:
     """Squared singular values of a wide matrix, and its right and left vectors as rows."""
     lengths = np.linalg.norm(Z, axis=0)
     order = np.argsort(-lengths, kind="stable")  # graded, as in `axes_of_root`
-    right, singular, left = np.linalg.svd(Z.T[order], full_matrices=False)
+    right, singular, left = _graded_svd(Z.T[order], lengths)
     right = right[np.argsort(order)].T
     return np.where(singular > 64 * EPS * (np.abs(right) @ lengths), singular**2, 0), right, left
 
