@@ -65,8 +65,9 @@ def test_tree_branches_name_categories_and_thresholds(ax):
     assert plot.tree(model, ax=ax) is ax
     threshold = round(np.nanmax(model.tree_.threshold), 3)
     assert texts(ax)[0].split("\n")[1:] == ["120 rows", "sky?"]
-    assert {*AWKWARD, "(others)", f"≤ {threshold}", f"> {threshold}"} <= {*texts(ax)}
+    assert {"_hidden", "rain", "(others)", f"≤ {threshold}", f"> {threshold}"} <= {*texts(ax)}
     assert "stay (100%)\n40 rows" in texts(ax)
+    plot.tree(model, feature_names=AWKWARD, class_names=AWKWARD).figure.canvas.draw()
     subsets = texts(plot.tree(DecisionTreeClassifier().fit(*weather()), max_depth=1))
     assert subsets[2].removeprefix("not ") == subsets[4].removeprefix("not ")
     assert sum(text.endswith("(…)") for text in subsets) == 1

@@ -224,7 +224,7 @@ _TREES = {
     "ensemble.HistGradientBoostingRegressor": _gradient_boosting(1) | {"_log_link": FLAG},
 }
 
-_CENTRES = {"cluster_centers_": finite("clusters", "features")}
+_CENTRES = {"n_clusters": size("clusters"), "cluster_centers_": finite("clusters", "features")}
 _CENTRES |= optional(labels_=integers("rows") & below("clusters"))
 _UNSUPERVISED = {
     "cluster.KMeans": _CENTRES,
@@ -242,9 +242,8 @@ _UNSUPERVISED = {
     ),
     "decomposition.LatentDirichletAllocation": _FEATURES
     | {"components_": finite("topics", "features"), "doc_topic_prior_": finite()}
-    | {"topic_word_prior_": finite()}
+    | {"topic_word_prior_": finite(), "exp_dirichlet_component_": finite("topics", "features")}
     | optional(
-        exp_dirichlet_component_=floats("topics", "features"),
         n_batch_iter_=finite(),
         random_state_=_RANDOM,
     ),

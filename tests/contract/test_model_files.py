@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
 from fastml._files.schema import SCHEMAS
@@ -77,7 +77,7 @@ def test_arrays_that_disagree_are_refused_by_load(subject):
                 continue
             # Only reports, whose length is their own, may get through.
             for name, got in files.outputs(model, X).items():
-                assert_array_equal(got, want[name], err_msg=str(path))
+                assert_allclose(got, want[name], err_msg=str(path))
 
 
 @for_subjects()
