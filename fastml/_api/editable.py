@@ -22,4 +22,4 @@ def derived_from_values(
     if known != forms or not all(map(bytes.startswith, contents, arrays)):
         value = build()
         memo["entry"] = forms, [array.tobytes() for array in arrays], value
-    return value  # type: ignore[no-any-return]
+    return value

@@ -122,6 +122,22 @@ def log_shares(counts: Array, alpha: Array, totals: Array | None = None) -> Arra
     return out
 
 
+def log_complements(logs: Array) -> Array:
+    """``log(1 - exp(logs))``; -inf from a log of 0 up."""
+    flat, out = logs.reshape(-1), np.empty(logs.size)
+
+    @np.errstate(divide="ignore", over="ignore")
+    def block(start: int, stop: int) -> None:
+        given, own = flat[start:stop], out[start:stop]
+        np.subtract(1, np.exp(given, out=own), out=own)
+        near_one = np.flatnonzero(given > -0.1)  # only there is the slow expm1 needed
+        own[near_one] = np.maximum(-np.expm1(given[near_one]), 0)
+        np.log(own, out=own)
+
+    map_blocks(block, len(flat), 10)
+    return out.reshape(logs.shape)
+
+
 class Linear(NamedTuple):
     """Scores are ``features @ coef.T + intercept``, or -inf where those of `veto` are positive."""
 

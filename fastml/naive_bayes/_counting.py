@@ -17,6 +17,7 @@ from fastml._kernels.rows import Array, Matrix
 from fastml.naive_bayes._base import BaseNB
 
 _LEAST_ALPHA = 1e-10
+_WORTH_ITS_OWN_FORM = 1000  # rows; for fewer, a form is kept, at the price of a copy of the tables
 
 
 class CountingNB(BaseNB):
@@ -109,9 +110,12 @@ class CountingNB(BaseNB):
 
     def _scores(self, X: Matrix, pick: bool) -> Array:
         sources, d = (*self._tables(), self.class_log_prior_), X.shape[1]
-        form, encode = derived_from_values(
-            self, f"form of {d}", sources, lambda: (self._form(d), self._encoder(d))
-        )
+
+        def build() -> tuple[Linear, Encode]:
+            return self._form(d), self._encoder(d)
+
+        few = X.shape[0] < _WORTH_ITS_OWN_FORM
+        form, encode = derived_from_values(self, f"form of {d}", sources, build) if few else build()
         try:
             result, finite = naive_bayes.linear_scores(X, form, encode, pick)
         except BadValue:

@@ -12,6 +12,7 @@ from fastml._engines.naive_bayes import (
     binarised,
     linear_form,
     linear_scores,
+    log_complements,
     log_shares,
 )
 from fastml._kernels.rows import Array, Matrix
@@ -115,6 +116,12 @@ class ComplementNB(_WordCountNB):
         return super()._log_priors() if len(self.classes_) == 1 else np.zeros(len(self.classes_))
 
 
+def _beside_absence(present: Array, absent: Array) -> tuple[Array, Array]:
+    """Overwrites `absent`: on a large vocabulary, fresh memory is much of a prediction's cost."""
+    all_absent = absent.sum(1)
+    return np.subtract(present, absent, out=absent), all_absent
+
+
 class BernoulliNB(CountingNB):
     """Naive Bayes for features that are present or absent.
 
@@ -173,6 +180,4 @@ class BernoulliNB(CountingNB):
 
     def _form(self, d: int) -> Linear:
         present = self._log_probabilities(d)
-        with np.errstate(divide="ignore"):
-            absent = np.log(np.maximum(-np.expm1(present), 0))
-        return linear_form(lambda a, b: (a - b, b.sum(1)), self._log_priors(), present, absent)
+        return linear_form(_beside_absence, self._log_priors(), present, log_complements(present))
