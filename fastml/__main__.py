@@ -44,9 +44,9 @@ def info() -> None:
 
 
 def _exercise(estimator: Estimator) -> None:
-    """Fit and predict with each type of input, on narrow and on wide data."""
+    """Fit and predict with each type of input, on few rows, and on narrow and wide data."""
     accepts = get_tags(estimator).input_tags
-    for n_rows, n_features in ((600, 4), (600, 80)):
+    for n_rows, n_features in ((200, 4), (600, 4), (600, 80)):
         counts = np.random.default_rng(0).poisson(2, (n_rows, n_features))
         for dtype in (np.float64, np.float32):
             dense = counts.astype(dtype)
