@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import _tree
 
 from fastml._api.base import Estimator
+from fastml._api.dask_inputs import refuse_dask
 from fastml._catalogue import public_estimators
 from fastml._engines.tree import Tree
 from fastml._kernels.rows import Array
@@ -125,12 +126,32 @@ def _splits_lost_in_float32(own: Tree) -> Array:
     return np.append(too_fine, later[later < last_below])
 
 
+def _sending(thresholds: Array, left: Array) -> Array:
+    """Only rows that round to the same float32 as a threshold can change sides. These thresholds
+    send them `left`, or else right."""
+    nearest = thresholds.astype(np.float32)
+    moved = np.where(left, nearest, np.nextafter(nearest, np.float32(-np.inf)))
+    return np.where((nearest <= thresholds) == left, thresholds, moved)
+
+
+def _thresholds_for_decimals(own: Tree) -> Array:
+    """Midway between 0.1 and 0.3 lies 0.2, which other rows hold. They keep their side."""
+    thresholds = own.threshold.copy()
+    nodes = np.flatnonzero((np.abs(thresholds) > 1e-15) & (np.abs(thresholds) < 1e7))
+    exact = thresholds[nodes]
+    scale = 10 ** (6 - np.floor(np.log10(np.abs(exact))))
+    decimals = np.round(exact * scale) / scale  # of seven digits
+    met = np.abs(decimals - exact) < 1e-12 * np.abs(exact)
+    thresholds[nodes[met]] = _sending(exact[met], (decimals <= exact)[met])
+    return thresholds
+
+
 def _tree_structure(own: Tree) -> Any:
     columns = {
         "left_child": own.children_left,
         "right_child": own.children_right,
         "feature": own.feature,
-        "threshold": own.threshold,
+        "threshold": _thresholds_for_decimals(own),
         "impurity": own.impurity,
         "n_node_samples": own.n_node_samples,
         "weighted_n_node_samples": own.weighted_n_node_samples,
@@ -145,7 +166,17 @@ def _tree_structure(own: Tree) -> Any:
     return structure
 
 
-def _require_same_leaves(model: Any, twin: Any, X: Any) -> None:
+def _forks(own: Tree, leaves: Array, others: Array) -> Array:
+    """The node at which the ways to two different leaves part."""
+    nodes = np.zeros_like(leaves)
+    while True:
+        right = own.children_right[nodes]
+        if not (together := (leaves < right) == (others < right)).any():
+            return nodes
+        nodes = np.where(together, np.where(leaves < right, nodes + 1, right), nodes)
+
+
+def _keep_same_leaves(model: Any, twin: Any, X: Any) -> None:
     if X is None:
         if len(lost := _splits_lost_in_float32(model.tree_)):
             feature, threshold = model.tree_.feature[lost[0]], model.tree_.threshold[lost[0]]
@@ -156,13 +187,21 @@ def _require_same_leaves(model: Any, twin: Any, X: Any) -> None:
                 "fit, or pass the rows to check on as X.",
             )
         return
+    refuse_dask(X, "X")
     rows = X if hasattr(model, "feature_names_in_") or sp.issparse(X) else np.asarray(X)
-    if (astray := model.apply(rows) != twin.apply(rows)).any():
-        raise _refusal(
-            model,
-            f"scikit-learn's trees round X to float32, which sends row {astray.argmax()} to "
-            "another leaf. Centre and scale the features, or fit on float32.",
-        )
+    own, wanted = model.tree_, model.apply(rows)
+    settled = np.zeros(own.node_count, bool)
+    while len(astray := np.flatnonzero((reached := twin.apply(rows)) != wanted)):
+        nodes = _forks(own, wanted[astray], reached[astray])
+        if settled[nodes].any():
+            raise _refusal(
+                model,
+                f"scikit-learn's trees round X to float32, which sends row "
+                f"{astray[settled[nodes].argmax()]} to another leaf. Centre and scale the "
+                "features, or fit on float32.",
+            )
+        twin.tree_.threshold[nodes] = _sending(own.threshold[nodes], (wanted < reached)[astray])
+        settled[nodes] = True
 
 
 def _common_to_trees(model: Any, twin: Any) -> None:
@@ -176,7 +215,7 @@ def _common_to_trees(model: Any, twin: Any) -> None:
 def _decision_tree(model: Any, twin: Any, X: Any) -> None:
     _common_to_trees(model, twin)
     twin.tree_ = _tree_structure(model.tree_)
-    _require_same_leaves(model, twin, X)
+    _keep_same_leaves(model, twin, X)
 
 
 def _ensemble(model: Any, twin: Any, X: Any) -> None:

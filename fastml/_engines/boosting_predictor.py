@@ -3,6 +3,7 @@ thresholds, so testing every split on bytes beats walking. Both ways give the sa
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,8 @@ def _lay_out(trees: Sequence[Tree]) -> Layout | None:
     subsets = np.concatenate([t.subsets for t in trees if len(t.subsets)] or [trees[0].subsets])
     subset_of, keys = np.cumsum(categorical) - 1, features[nodes] - categorical * 2**31
     order, sources, column = keys.argsort(kind="stable"), [], 0
-    edges, tables = [], [np.empty((0, 256), np.uint8)]
+    edges: list[Any] = []
+    tables = [np.empty((0, 256), np.uint8)]
     for own in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(nodes) else ():
         first_edge, first_column = len(edges), column
         if categorical[own[0]]:
@@ -95,13 +97,13 @@ class BoostedPredictor(Predictor):
         if not is_batch or out.shape != (len(X), self.width) or (layout := self._layout) is None:
             self.add(X if X.flags.c_contiguous else row_major(X, X.dtype), out)
             return
-        steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
+        down, across = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
         cells, n_columns = frozen(X.ravel("K")), layout.sources[:, 4].max(initial=0) + 1
 
         def add_block(start: int, stop: int) -> None:
             values = np.zeros(_BLOCK)
             columns = aligned_zeros((n_columns * _BLOCK,), np.int8)
             leaves = aligned_zeros((self.n_trees * _BLOCK,), np.uint8)
-            add_trees(layout, cells, *steps, out, values, columns, leaves, start, stop)
+            add_trees(layout, cells, down, across, out, values, columns, leaves, start, stop)
 
         map_blocks(add_block, len(X), len(layout.splits) / 30 + self.n_trees / 2, _BLOCK)
