@@ -59,6 +59,8 @@ def build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
         model._check_params()
     if fitted or cls in _CONTAINERS:
         check_fields(vars(model), COLUMNS | SCHEMAS.get(name, {}), name)
+    if fitted and issubclass(cls, _SEARCHES) and model.refit and "best_estimator_" not in state:
+        raise ValueError(f"{name} lacks best_estimator_.")
     if fitted and cls in _SEARCHES:
         model.scorer_ = _scorers(model.estimator, model.scoring)
     return model

@@ -33,6 +33,7 @@ from fastml._files.expected import (
     FLAG,
     NONE,
     TEXT,
+    Expected,
     Fields,
     allowed,
     choice,
@@ -47,6 +48,7 @@ from fastml._files.expected import (
 from fastml.hmm import ConvergenceMonitor
 
 _ARRAY, _INT = instance(np.ndarray), instance(int, np.integer)
+_MASK = _ARRAY & Expected(lambda mask, _: mask.dtype == bool, "of bool")  # a cast could take GBs
 _METRICS = {name: getattr(metrics, name) for name in metrics.__all__}  # as for `oob_score`
 _ROUTED_METHODS = (
     *("fit", "partial_fit", "predict", "predict_proba", "predict_log_proba"),
@@ -240,7 +242,7 @@ _NUMPY_AND_SCIPY = {
         _is(np.ma.MaskedArray),
         lambda value: (value.filled(), np.ma.getmaskarray(value)),
         np.ma.MaskedArray,
-        {"data": _ARRAY, "mask": _ARRAY},
+        {"data": _ARRAY, "mask": _MASK},
     ),
     "objects": Kind(
         lambda value: isinstance(value, np.ndarray) and value.dtype == object,

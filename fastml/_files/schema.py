@@ -263,7 +263,10 @@ _NEIGHBOURHOOD = _ROWS | {
 
 
 def _codes_each_output(codes: Any, known: Known) -> Any:
-    return np.min(codes) >= 0 and (np.max(codes, axis=0) < known["class_counts"]).all()
+    return (
+        np.min(codes) >= 0
+        and (np.max(codes, axis=0) == np.subtract(known["class_counts"], 1)).all()
+    )
 
 
 _NEIGHBOURS = {
@@ -280,7 +283,7 @@ _NEIGHBOURS = {
         & Expected(_notes_class_counts, "by output"),
         "_y": instance(np.ndarray)
         & depending("outputs_2d_", {False: integers("rows"), True: integers("rows", "outputs")})
-        & Expected(_codes_each_output, "that are positions in classes_"),
+        & Expected(_codes_each_output, "that are positions in classes_, up to the last"),
     },
     "neighbors.KernelDensity": {"_fit_X": finite("rows", "features"), "_weights": finite("rows")}
     | {"bandwidth_": _POSITIVE},
