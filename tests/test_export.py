@@ -142,6 +142,16 @@ def test_splits_finer_than_float32_are_refused(offset, step, period):
     assert_array_equal(fastml.to_sklearn(scaled, X).predict(X), y)
 
 
+def test_rows_that_lie_on_a_threshold_keep_their_side():
+    forest = ensemble.RandomForestRegressor(10, random_state=0)
+    X, y, new = data(forest)
+    X, new = X.round(1), new.round(2)
+    assert_equivalent(forest.fit(X, y), np.r_[X, new])
+    assert_equivalent(forest.fit(np.float32(X), y), np.float32(new))
+    scaled = make_pipeline(StandardScaler(), forest).fit(X, y)
+    assert_allclose(fastml.to_sklearn(scaled, X).predict(X), scaled.predict(X))
+
+
 def test_large_values_that_float32_can_part_are_exported():
     X, y, _ = data(GaussianNB())
     X = 1e9 + 1e8 * X

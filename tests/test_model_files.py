@@ -323,6 +323,9 @@ def test_no_file_allocates_past_the_stated_limit():
     entry, huge = {"type": "array", "member": "a.npy"}, {"type": "range", "start": 0, "step": 1}
     normal = {"type": "distribution", "name": "norm", "args": [], "names": [], "values": []}
     fields = dict.fromkeys(KINDS["Tree"].fields, huge | {"stop": 10**8}) | {"n_features": 1}
+    masked = {"type": "masked", "data": {"type": "objects", "shape": [0], "items": []}}
+    masked["mask"] = entry
+    np.save(text := io.BytesIO(), np.empty(0, "U50000000"))
     files.loaded(with_note(json.dumps(normal)))  # so that imports are not counted
     for contents, words in [
         (with_note(many(entry, 1), array_member((10**9,), 8)), "does not hold"),
@@ -330,6 +333,7 @@ def test_no_file_allocates_past_the_stated_limit():
         (with_note("0", bytes(10**7), zipfile.ZIP_DEFLATED), "compressed"),
         (with_note(json.dumps({"type": "Tree"} | fields)), "is a range"),
         (with_note('{"type": "scalar", "dtype": "U99999999", "value": 1}'), "dtype"),
+        (with_note(json.dumps(masked), text.getvalue()), "of bool"),
         (with_note(many(normal, 1000)), "distributions"),
         (with_note("[" * 10**5), "damaged"),
         (with_note(many("[" * 50 + "]" * 50, 2000)), None),
