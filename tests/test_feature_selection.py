@@ -102,6 +102,14 @@ def test_stopping_by_tolerance_is_scikit_learns(options):
         assert_array_equal(ours.support_, theirs.support_)
 
 
+def test_a_duration_between_two_timestamps_is_found():
+    noise = np.random.default_rng(0).normal(size=(90, 4))
+    start, duration = 1.7e9 + 1e8 * noise[:, 0], noise[:, 1:].sum(axis=1)
+    X, y = np.c_[start, start + duration, noise[:, 1:]], 9 * noise[:, 0] + duration
+    selector = SequentialFeatureSelector(LinearRegression(), n_features_to_select=3).fit(X, y)
+    assert selector.support_[:2].all()
+
+
 def test_any_estimator_is_refitted_with_groups():
     X, y = load_iris(return_X_y=True)
     groups = np.arange(150) % 5

@@ -33,6 +33,16 @@ class Fold:
         self._products = products / scale / scale[:, None]
         self._held_products = products_of(held, intercept=False) / scale / scale[:, None]
         self._state: tuple[Array, Array] | None = None
+        self._idle = self._constant
+
+    @property
+    def spanned(self) -> Array:
+        """Features last priced as adding nothing, though rounding may hide what they add."""
+        return self._idle & ~self._constant
+
+    def forget(self) -> None:
+        """Start again from the cross-products, after a step that was not priced here."""
+        self._state, self._idle = None, self._constant
 
     def _start(self, included: Array, forward: bool) -> tuple[Array, Array] | None:
         """The matrix to eliminate in, and the held-out products of its directions."""
@@ -68,7 +78,7 @@ class Fold:
         if self._state is None or self._idle[feature]:
             return
         if not self._sound[feature]:
-            self._state = None
+            self.forget()
             return
         pivots, held = self._state
         shares = pivots[:, feature] / pivots[feature, feature]

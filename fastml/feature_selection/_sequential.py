@@ -32,7 +32,7 @@ class SequentialFeatureSelector(SelectorMixin, Wrapper):
     """Add or drop one feature at a time, whichever leaves the best cross-validated score.
 
     For fastml's `LinearRegression` and `Ridge`, scored by R² or squared error, candidates are
-    priced by updating each fold's cross-products, and X is read only at the start.
+    priced by updating each fold's cross-products, and only nearly dependent columns are refitted.
 
     Parameters
     ----------
@@ -141,6 +141,7 @@ class SequentialFeatureSelector(SelectorMixin, Wrapper):
         splits = list(splitter.split(table, y, groups))
         folds = [] if fit_params else self._updated_folds(X, y, splits)
         included, score = np.full(X.shape[1], not forward), -np.inf
+        redundant = np.zeros_like(included)  # which a refit has shown to add nothing
 
         def refitted(feature: int) -> float:
             columns = np.flatnonzero(included ^ (np.arange(len(included)) == feature))
@@ -150,20 +151,28 @@ class SequentialFeatureSelector(SelectorMixin, Wrapper):
         with Progress("Feature selection", n_steps, "feature") as progress:
             for _ in range(n_steps):
                 candidates = np.flatnonzero(included != forward)
-                scores = np.full(len(candidates), np.nan)
+                scores, unsure = np.full(len(candidates), np.nan), np.zeros(len(candidates), bool)
                 if folds:
                     as_score = _FROM_SQUARED_ERRORS[self.scoring or "r2"]
                     per_fold = [as_score(f.squared_errors(included, forward), f) for f in folds]
                     scores = np.mean(per_fold, axis=0)[candidates]
-                for place in np.flatnonzero(np.isnan(scores)):
-                    scores[place] = refitted(candidates[place])
+                    unsure = (np.any([f.spanned for f in folds], axis=0) & ~redundant)[candidates]
+                for place in np.flatnonzero(np.isnan(scores) | unsure):
+                    found = refitted(candidates[place])
+                    if np.isclose(scores[place], found, rtol=1e-8, atol=0):
+                        redundant[candidates[place]], unsure[place] = True, False
+                    else:
+                        scores[place] = found
                 best = int(np.where(np.isnan(scores), -np.inf, scores).argmax())
                 gain, score = scores[best] - score, scores[best]
                 if self.n_features_to_select == "auto" and self.tol is not None and gain < self.tol:
                     break
                 included[candidates[best]] = forward
                 for fold in folds:
-                    fold.toggle(candidates[best])
+                    if unsure[best]:
+                        fold.forget()
+                    else:
+                        fold.toggle(candidates[best])
                 progress.advance(score=score)
         self.support_, self.n_features_to_select_ = included, int(included.sum())
         return self
