@@ -13,10 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fastml
 from fastml import metrics
@@ -28,7 +31,7 @@ from fastml.ensemble import RandomForestClassifier
 from fastml.hmm import GaussianHMM
 from fastml.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
 from fastml.mixture import GaussianMixture
-from fastml.model_selection import GridSearchCV, cross_val_score
+from fastml.model_selection import GridSearchCV, bias_variance_decomposition, cross_val_score
 from fastml.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 from fastml.preprocessing import StandardScaler
 from fastml.svm import SVC
@@ -203,6 +206,20 @@ def test_frames_come_out_lazily_when_asked_for():
     pd.testing.assert_frame_equal(lazy.compute(), scaler.transform(frame))
 
 
+def test_blocks_follow_the_callers_scikit_learn_settings():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    scaler = StandardScaler().fit(frame)
+    with sklearn.config_context(transform_output="pandas"):
+        lazy, want = scaler.transform(dd.from_pandas(frame, 3)), scaler.transform(frame)
+    pd.testing.assert_frame_equal(lazy.compute(), want)
+
+
+def test_prediction_by_a_model_that_refuses_made_up_rows():
+    codes, model = LABELS[:, None] + 1, make_pipeline(OneHotEncoder(sparse_output=False), Ridge())
+    search = GridSearchCV(model, {}, cv=[(np.arange(600),) * 2]).fit(codes, TARGET)
+    assert_allclose(search.predict(cut(codes, (0, 100, 500))).compute(), search.predict(codes))
+
+
 def test_sequences_are_never_cut():
     model, lengths = GaussianHMM(2, n_iter=2, random_state=0).fit(X), [120, 180, 10, 290]
     assert_allclose(model.predict_proba(cut(X), lengths).compute(), model.predict_proba(X, lengths))
@@ -225,6 +242,7 @@ def test_score():
         (lambda: metrics.accuracy_score(LABELS, UNTOUCHABLE[:, 0]), "is a Dask"),
         (lambda: metrics.r2_score(UNTOUCHABLE, X), "is a Dask"),
         (lambda: cross_val_score(Ridge(), UNTOUCHABLE, TARGET), "X is a Dask"),
+        (lambda: bias_variance_decomposition(Ridge(), X, TARGET, UNTOUCHABLE, TARGET), "X_test is"),
     ],
 )
 def test_nothing_is_gathered_in_silence(call, message):

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 
 from fastml._api.dask_inputs import (
     as_table,
@@ -21,7 +23,7 @@ from fastml._api.dask_inputs import (
     refuse_dask,
     sources_of,
 )
-from fastml._engines.partitions import as_task, new_name
+from fastml._engines.partitions import Sources, as_task, new_name
 
 _ROW_BY_ROW = (
     "predict", "predict_proba", "predict_log_proba", "predict_joint_log_proba", "score_samples",
@@ -42,14 +44,36 @@ def _example(X: Any) -> Any:
 
 
 def _no_rows(result: Any) -> Any:
-    return [part[:0] for part in result] if isinstance(result, list | tuple) else result[:0]
+    return type(result)(map(_no_rows, result)) if isinstance(result, list | tuple) else result[:0]
 
 
-def _call(name: str, empty: Any, place: str, args: Any, kwargs: Any, model: Any, X: Any) -> Any:
+def _call(
+    name: str, settings: dict[str, Any], empty: Any, place: str, args: Any, kwargs: Any, model: Any,
+    X: Any,
+) -> Any:  # fmt: skip
     if not X.shape[0]:
         return empty
-    with as_task(place):
+    with as_task(place), sklearn.config_context(**settings):  # the caller's, not the worker's
         return getattr(model, name)(X, *args, **kwargs)
+
+
+def _try_first_row(call: Callable[[Any], Any], X: Any) -> Any:
+    result = call(X[:1])
+    return None if result is None else _no_rows(result)
+
+
+def _empty_result(
+    call: Callable[..., Any], sources: Sources, args: Any, kwargs: Any, model: Any
+) -> Any:
+    """The result for no rows, from the first real row, which stays on its worker."""
+    from dask.task_spec import Task
+
+    for (rows,), place in zip(sources.pieces, sources.places, strict=True):
+        bound = partial(call, None, place, args, kwargs, model)
+        task = Task(new_name("example"), partial(_try_first_row, bound), rows)
+        if (empty := sources.get(sources.graph | {task.key: task}, [task.key])[0]) is not None:
+            return empty
+    raise ValueError("Input X has 0 sample(s) while a minimum of 1 is required.")
 
 
 def _collection(graph: dict[Any, Any], keys: list[Any], X: Any, empty: Any) -> Any:
@@ -58,13 +82,13 @@ def _collection(graph: dict[Any, Any], keys: list[Any], X: Any, empty: Any) -> A
     from dask.task_spec import Alias, Task, TaskRef
 
     name = new_name("result")
-    if isinstance(empty, list):
+    if isinstance(empty, list | tuple):
         results = []
         for at, part in enumerate(empty):
             own = [(f"{name}-{at}", index) for index in range(len(keys))]
             cut = {k: Task(k, getitem, TaskRef(key), at) for k, key in zip(own, keys, strict=True)}
             results.append(_collection(graph | cut, own, X, part))
-        return results
+        return type(empty)(results)
     if hasattr(empty, "iloc"):
         from dask.dataframe import from_graph
 
@@ -102,8 +126,14 @@ def _over_blocks(name: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> An
             refuse_dask(X, "X")
         lengths, args = args[0] if args else kwargs.pop("lengths", None), ()
         X, groups = _whole_sequences(X, lengths)
-    example = getattr(model, name)(_example(X), *args, **kwargs)
-    empty, (graph, pieces, places, _) = _no_rows(example), sources_of(X)
+    call, sources = partial(_call, name, sklearn.get_config()), sources_of(X)
+    try:
+        empty = _no_rows(getattr(model, name)(_example(X), *args, **kwargs))
+    except NotFittedError:
+        raise
+    except ValueError:  # made-up values may mean nothing to the model, as to an encoder
+        empty = _empty_result(call, sources, args, kwargs, model)
+    graph, pieces, places, _ = sources
     # A copy, so that a later fit does not change the result; one node, so that it is sent once.
     model = copy.copy(model)
     if hasattr(model, "n_jobs"):
@@ -111,10 +141,9 @@ def _over_blocks(name: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> An
     shared, label = DataNode(new_name("model"), model), new_name(name)
     graph[shared.key] = shared
     for index, ((rows,), place) in enumerate(zip(pieces, places, strict=True)):
-        call = partial(_call, name, empty, place, (groups[index],) if groups else args, kwargs)
-        graph[label, index] = Task((label, index), call, TaskRef(shared.key), rows)
-    result = _collection(graph, [(label, index) for index in range(len(pieces))], X, empty)
-    return tuple(result) if isinstance(example, tuple) else result
+        bound = partial(call, empty, place, (groups[index],) if groups else args, kwargs)
+        graph[label, index] = Task((label, index), bound, TaskRef(shared.key), rows)
+    return _collection(graph, [(label, index) for index in range(len(pieces))], X, empty)
 
 
 def _fit_then(name: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:

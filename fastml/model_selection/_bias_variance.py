@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_consistent_length, indexable
 
 from fastml._api import params
+from fastml._api.dask_inputs import refuse_dask
 from fastml._api.seeds import as_random_state
 from fastml._api.targets import check_labels, check_targets, encode_labels
 from fastml._kernels.rows import Array
@@ -124,6 +125,8 @@ def bias_variance_decomposition(
     params.one_of("squared", "zero_one").check("loss", loss, owner)
     params.integer(2).check("n_rounds", n_rounds, owner)
     params.RANDOM_STATE.check("random_state", random_state, owner)
+    for name, value in {"X_train": X_train, "y_train": y_train, "X_test": X_test}.items():
+        refuse_dask(value, name)
     check_consistent_length(X_test, y_test)
     check: Any = partial(check_targets, multi_output=True) if loss == "squared" else check_labels
     y_test = check(y_test, row_count(X_test), name="y_test")
