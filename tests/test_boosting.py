@@ -108,6 +108,16 @@ def test_regression_and_early_stopping_equal_scikit_learns(loss):
     assert_allclose(model.predict(table(seed=1)[0]), peer.predict(table(seed=1)[0]), rtol=1e-5)
 
 
+def test_a_tiny_target_does_not_stop_early():
+    X, y, _ = table()
+    plain, tiny = (
+        Regressor(max_iter=30, early_stopping=True, random_state=0).fit(X, y * unit)
+        for unit in (1, 2**-20)
+    )
+    assert tiny.n_iter_ == plain.n_iter_ > 11
+    assert_allclose(tiny.predict(X) * 2**20, plain.predict(X), rtol=1e-5)
+
+
 @pytest.mark.parametrize(("n_classes", "scoring"), [(2, "roc_auc"), (2, None), (4, "loss")])
 def test_classification_with_a_validation_set_equals_scikit_learns(n_classes, scoring):
     (X, y, weights), (X_val, y_val, weights_val) = table(), table(200, 1)

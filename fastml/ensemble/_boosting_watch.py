@@ -13,6 +13,7 @@ from fastml._engines.tree import Tree
 from fastml._runtime.progress import Progress
 
 _SCORED_TRAINING_ROWS = 10_000
+_SMALL_LOSS = 0.01
 
 
 def hold_out(model: Any, sample: Sample, seed: int) -> tuple[Sample, Sample]:
@@ -79,7 +80,9 @@ class Watch:
         patience = self._model.n_iter_no_change
         if len(history) <= patience:
             return False
-        bar = history[-patience - 1] + self._model.tol
+        # A loss is in the units of y, and a tiny y must not look like a finished fit.
+        unit = 1 if self._scorers else min(1, abs(history[0]) / _SMALL_LOSS)
+        bar = history[-patience - 1] + self._model.tol * unit
         return not any(score > bar for score in history[-patience:])
 
     def _report(self, figures: dict[str, float]) -> None:
