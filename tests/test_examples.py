@@ -1,0 +1,16 @@
+import re
+import runpy
+
+
+def figures(name, pattern, pytestconfig, capsys):
+    runpy.run_path(str(pytestconfig.rootpath / "examples" / name))
+    return [float(found) for found in re.findall(pattern, capsys.readouterr().out)]
+
+
+def test_the_tuned_svm_reads_digits(pytestconfig, capsys):
+    assert figures("tune_svm.py", r"accuracy: (\S+)", pytestconfig, capsys)[0] > 0.98
+
+
+def test_minding_the_loss_lowers_the_cost(pytestconfig, capsys):
+    plain, minded = figures("costly_diagnosis.py", r"cost (\d+)", pytestconfig, capsys)
+    assert minded < plain
