@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastml._api.dask_inputs import refuse_dask
-from fastml._api.inputs import require_finite
-from fastml._kernels.rows import Array, Csr, Matrix, values
+from fastml._api.inputs import place_of, require_finite
+from fastml._kernels.rows import Array, Matrix, values
 
 _SUM_TOLERANCE = 1e-5
 
@@ -36,12 +36,7 @@ def refuse_first(X: Matrix, bad: Array, name: str, problem: str) -> None:
     if not bad.any():
         return
     first = int(bad.argmax())
-    if isinstance(X, Csr):
-        index: Any = np.searchsorted(X.indptr, first, "right") - 1, X.indices[first]
-    else:
-        index = np.unravel_index(first, X.shape)
-    place = ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), index, strict=False))
-    raise ValueError(f"{problem}: {name} holds {values(X).flat[first]} at {place or 'row 0'}.")
+    raise ValueError(f"{problem}: {name} holds {values(X).flat[first]} at {place_of(X, first)}.")
 
 
 def require_non_negative(X: Matrix, name: str = "X") -> None:

@@ -49,6 +49,13 @@ def _place(index: tuple[int, ...]) -> str:
     return ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), index, strict=False))
 
 
+def place_of(X: Matrix, position: int) -> str:
+    """The row and column of a stored value, for a message."""
+    if isinstance(X, Csr):
+        return _place((int(np.searchsorted(X.indptr, position, "right")) - 1, X.indices[position]))
+    return _place(tuple(map(int, np.unravel_index(position, X.shape)))) or "row 0"
+
+
 def to_numbers(data: Any, name: str, ndim: int | None = 2) -> Any:
     """A NumPy array of numbers in any layout, or a SciPy sparse matrix. Gaps become NaN."""
     if type(data) is np.ndarray and data.dtype.kind in "biuf" and ndim in (None, data.ndim):
@@ -92,12 +99,8 @@ def require_finite(X: Matrix, name: str = "X", allow_nan: bool = False) -> None:
     if not bad.any():
         return
     first = int(bad.argmax())
-    if isinstance(X, Csr):
-        index: Any = np.searchsorted(X.indptr, first, "right") - 1, X.indices[first]
-    else:
-        index = np.unravel_index(first, X.shape)
     what = "NaN" if np.isnan(stored.flat[first]) else "infinity"
-    raise ValueError(f"Input {name} contains {what} at {_place(index)}.")
+    raise ValueError(f"Input {name} contains {what} at {place_of(X, first)}.")
 
 
 def _check_size(shape: tuple[int, ...], name: str, min_rows: int) -> None:
