@@ -64,9 +64,12 @@ def parameters(model):
 )
 def test_agrees_with_the_twin(seed, n_features, n_classes, sparse, data, options):
     X, y = problem(13, n_features, n_classes, seed)
+    unscaled = data.draw(st.booleans())  # with equal weights, which limits every classifier's step
     weights = np.random.default_rng(seed).uniform(0.5, 2, len(X))
     losses = [*CLASSIFICATION, "softmax", "huber"] if n_classes else REGRESSION
     loss = data.draw(st.sampled_from(losses))
+    if unscaled and loss != "perceptron":  # whose equal steps cancel, to tie at a score of 0
+        X, weights = 20 * X, np.full(len(X), 1.5)
     model = (SGDClassifier if n_classes else SGDRegressor)(
         loss, penalty="elasticnet", max_iter=2, tol=None, random_state=seed, **options
     ).fit(sp.csr_array(X) if sparse else X, y, sample_weight=weights)
@@ -170,6 +173,15 @@ def test_unscaled_noisy_features_are_fitted_well(unit, loss, batch_size):
     best = peer.LinearRegression().fit(X, y).score(X, y)
     model = SGDRegressor(loss, batch_size=batch_size, random_state=0).fit(X, y)
     assert model.score(X, y) > best - 0.05
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss", "modified_huber", "softmax"])
+def test_unscaled_features_are_classified_well(loss):
+    X, y = problem(1000, n_classes=3 if loss == "softmax" else 2)
+    best = peer.LogisticRegression().fit(X, y).score(X, y)
+    model = SGDClassifier(loss, random_state=0).fit(1e4 * X, y)
+    assert model.score(1e4 * X, y) > best - 0.02
+    assert model.loss_curve_[-1] < 1
 
 
 def test_squared_hinge_does_not_explode():
@@ -309,6 +321,11 @@ def test_runs_stay_together_only_where_rows_are_in_random_order(container):
     assert run(rows // 2) == 1
     assert run(np.r_[rows[:36_000], np.flatnonzero(y)[:4010]]) == 1
     assert run(rows, rows + 1.0) == 1
+    signs = np.random.default_rng(0).choice([-1, 1], 201).repeat(200)[: len(X)]
+    y = (signs * X[:, 0] + X[:, 1] > 0).astype(int)  # groups alike in X and y, but not in slope
+    assert run(rows) == 1
+    y = (abs(rows - 250) < 50).astype(int)  # a burst between the runs that are sampled
+    assert run(rows) == 1
     assert_array_equal(np.sort(epoch_order(rows, 0, 1, 64)), rows)
 
 

@@ -167,9 +167,9 @@ class _Trainer:
         ):
             if record["active"]:
                 self.objectives[k] = summed / self.mass[k]
-                moves = record["n_moves"]
-                self.shares_taken[k] = float(record["share_taken"] / moves) if moves else 1.0
-                record["objective"] = record["n_moves"] = record["share_taken"] = 0
+                pulled = record["pulled"]
+                self.shares_taken[k] = float(record["taken"] / pulled) if pulled else 1.0
+                record["objective"] = record["pulled"] = record["taken"] = 0
 
     def iterate(self, dtype: np.dtype) -> Iterate:
         out = empty_iterate(self.n_outputs, self.data.X.shape[1], self.rule, dtype)

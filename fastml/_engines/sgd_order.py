@@ -2,7 +2,8 @@
 
 Memory delivers scattered short rows at less than half the speed of consecutive ones. Where
 neighbouring rows are no more alike than strangers, as after a random split, a run of them is itself
-a random sample, so whole runs are shuffled. Sorted, grouped or drifting rows are shuffled singly.
+a random sample, so whole runs are shuffled. Sorted, grouped or drifting rows are shuffled singly,
+also where only the relation of y to X changes from place to place.
 """
 
 from typing import NamedTuple
@@ -38,10 +39,10 @@ def _columns(X: Matrix) -> Array:
 def _runs_look_random(table: Array) -> bool:
     """Whether each column's mean over a run varies about as little as that of a random sample.
 
-    The ratio of the two variances is the design effect of cluster sampling: 1 ± 0.15 for rows in
-    random order, and up to the length of a run for sorted ones.
+    The ratio of the two variances is the design effect of cluster sampling: 1 ± 0.15 for 96 runs of
+    rows in random order, and up to the length of a run for sorted ones.
     """
-    runs = (table - table[0]).reshape(_RUNS_TESTED, _RUN, -1)
+    runs = (table - table[0]).reshape(len(table) // _RUN, _RUN, -1)
     means = np.einsum("rij->rj", runs) / _RUN
     spread = np.einsum("rij,rij->j", runs, runs) / len(table) - means.mean(axis=0) ** 2
     effects = _RUN * means.var(axis=0)[spread > 0] / spread[spread > 0]
@@ -55,11 +56,16 @@ def run_length(data: Samples, n_epochs: int) -> int:
         return 1
     starts = np.linspace(0, len(rows) - _RUN, _RUNS_TESTED, dtype=np.intp)
     tested = rows[(starts[:, None] + np.arange(_RUN)).ravel()]
+    odd = len(rows) % _RUN
+    in_runs = slice(odd, None) if len(rows) == len(targets) else rows[odd:]
     with np.errstate(all="ignore"):  # X has not been checked yet
-        in_random_order = all(
-            _runs_look_random(column[tested]) for column in (targets, weights) if len(column)
-        ) and _runs_look_random(_columns(take_rows(X, tested)))
-    return _RUN if in_random_order else 1
+        # These are read in full, since a sample would miss a burst of a rare class.
+        if not all(_runs_look_random(each[in_runs]) for each in (targets, weights) if len(each)):
+            return 1
+        columns, y = _columns(take_rows(X, tested)), targets[tested]
+        gradients = columns - columns.mean(axis=0, dtype=np.float64)
+        gradients *= (y - y.mean())[:, None]
+        return _RUN if _runs_look_random(columns) and _runs_look_random(gradients) else 1
 
 
 def epoch_order(rows: Array, seed: int | None, t: float, run: int = 1) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._kernels.losses import SOFTMAX, Loss, evaluate_one, softmax_loss
+from fastml._kernels.losses import LOG, SOFTMAX, Loss, evaluate_one, softmax_loss
 from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, to_index
 from fastml._kernels.sgd_rows import add_row, fetch_row, score_row
 from fastml._runtime.jit import inline, kernel
@@ -31,15 +31,17 @@ OUTPUT = np.dtype(
         ("squared_norm", np.float64),
         ("dot", np.float64),  # of the coefficients with the current row
         ("objective", np.float64),
-        ("n_moves", np.float64),
-        ("share_taken", np.float64),  # summed over the moves; below 1 where one was limited
+        # Over an epoch, the sizes of the weighted gradients, and the part that the limit let pass.
+        ("pulled", np.float64),
+        ("taken", np.float64),
         ("scale_sum", np.float64),
         ("intercept_sum", np.float64),
         ("l1_due", np.float64),
-        # Over a batch, sums of each row's pull times 1, times `dot`, and times its residual's size.
+        # Over a batch, sums of each row's pull times 1, times `dot`, and times its room to move.
         ("pull", np.float64),
         ("along", np.float64),
         ("reach", np.float64),
+        ("force", np.float64),  # the sizes of the batch's weighted gradients
     ],
     align=True,
 )
@@ -56,6 +58,7 @@ class Rule(NamedTuple):
     l1: float
     intercept_rate: float
     limited: bool
+    padding: float  # added to a row's squared length in the limit
     max_norm: float
     average_from: float
     batch_size: int
@@ -102,19 +105,21 @@ def _shrink(
 
 @inline
 def _move(
-    output: Any, rule: Rule, factor: float, pull: float, along: float, reach: float, length: float
-) -> float:
+    output: Any, rule: Rule, factor: float, pull: float, along: float, reach: float, length: float,
+    force: float,
+) -> float:  # fmt: skip
     """Account for a step of squared length `length`, and return the share of it to take.
 
-    A limited step stops where its row's residual is zero. For a batch that is the projection onto
-    the half-space which holds every model with no residual in the batch (Polyak's step).
+    A limited step stops where its row's residual is zero, or for a logistic loss its tangent. For a
+    batch that is the projection onto the half-space which holds every such model (Polyak's step).
     """
     share = 1.0
     if rule.limited:
-        full = length + rule.intercept_rate * pull * pull
-        share = reach / full if full > reach else 1.0
-        output.n_moves += full > 0
-        output.share_taken += share if full > 0 else 0.0
+        full = length + (rule.intercept_rate + rule.padding) * pull * pull
+        if full > reach:
+            share = reach / full
+        output.pulled += force
+        output.taken += force * share
     output.intercept += share * pull * rule.intercept_rate
     moved = share * (2.0 * factor * along + share * length)
     output.squared_norm = factor * factor * output.squared_norm + moved
@@ -155,9 +160,11 @@ def _end_step(
             length = 0.0
             for j in range(count):
                 length += peek(direction, _place(X, columns, width, k, j)) ** 2
-            share = _move(output, rule, factor, output.pull, output.along, output.reach, length)
+            share = _move(
+                output, rule, factor, output.pull, output.along, output.reach, length, output.force
+            )
             step, past = share / output.scale, output.scale_sum
-            output.pull = output.along = output.reach = 0.0
+            output.pull = output.along = output.reach = output.force = 0.0
             for j in range(count):
                 at = _place(X, columns, width, k, j)
                 change = step * peek(direction, at)
@@ -215,7 +222,7 @@ def descend(
         norm = score_row(X, i, weights, outputs, n_outputs, steps)
         poison += 0.0 * norm
 
-        joint = 0.0
+        joint = steepness = 0.0
         if several is not None and rule.loss.kind == SOFTMAX:
             for k in range(n_outputs):
                 output = peek(outputs, k)
@@ -223,15 +230,18 @@ def descend(
                 poke(steps, k, output.dot + output.intercept)
             label, first = splat(zeros(steps, 1), target), to_index(0)
             joint = lane(softmax_loss(label, steps, first, lanes(steps), n_outputs, True), 0)
+            for k in range(n_outputs):
+                steepness += peek(steps, k) ** 2
 
         for k in range(n_outputs):
             output = peek(outputs, k)
             if not output.active:
                 poke(steps, k, 0.0)
                 continue
-            eta, own_weight, room = rate * output.pace, weight, 0.0
+            eta, own_weight = rate * output.pace, weight
             if several is not None and rule.loss.kind == SOFTMAX:
                 dot, value, gradient = output.dot, joint / n_outputs, peek(steps, k)
+                room = joint * gradient**2 / steepness if steepness else 0.0
             else:
                 dot, y = output.scale * peek(steps, k), target
                 if not math.isnan(output.label):
@@ -239,7 +249,7 @@ def descend(
                     y = hit + hit - 1.0
                     own_weight *= hit * output.label_weight + (1.0 - hit)
                 value, gradient, _ = evaluate_one(rule.loss, y, dot + output.intercept)
-                room = abs(dot + output.intercept - y)
+                room = value if rule.loss.kind == LOG else gradient * (dot + output.intercept - y)
             output.objective += own_weight * value
             if rule.schedule < PASSIVE_AGGRESSIVE_1:
                 output.objective += 0.5 * rule.l2 * output.squared_norm
@@ -248,15 +258,17 @@ def descend(
                 pull = -min(eta, value / norm) * own_weight * gradient if norm else 0.0
             else:
                 pull = -value / (norm + 0.5 / eta) * own_weight * gradient
+            reach, force = eta * own_weight * room, own_weight * abs(gradient)
             if batch_size > 1:
                 pull /= batch_size  # also in a short last batch, whose mean would be noisier
                 output.pull += pull
                 output.along += pull * dot
-                output.reach += abs(pull) * room
+                output.reach += reach / batch_size
+                output.force += force
             else:
                 factor = _shrink(output, rule, eta, weights, sums, k, is_dense(X))
                 length = pull * pull * norm
-                share = _move(output, rule, factor, pull, pull * dot, abs(pull) * room, length)
+                share = _move(output, rule, factor, pull, pull * dot, reach, length, force)
                 pull *= share * (1.0 / output.scale)
             poke(steps, k, pull)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from fastml._kernels.rows import Array, Matrix, row_span, to_index
+from fastml._kernels.rows import Array, Matrix, prefetch_row, row_span, to_index
 from fastml._runtime.jit import inline, kernel, specialise
 from fastml._runtime.simd import (
     convert,
@@ -86,11 +86,7 @@ def _dot(X: Array, i: int, weights: Array, k: int) -> tuple[float, float]:
 
 
 def _fetch_dense(X: Any, i: int, later: int) -> None:
-    start, stop = row_span(X, i)
-    while start < stop:
-        prefetch(X, start)
-        start += 64 // X.itemsize
-    prefetch(X, stop - 1)
+    prefetch_row(X, i, X.shape[1] + 1)
 
 
 def _score_dense(

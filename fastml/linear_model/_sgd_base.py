@@ -8,17 +8,17 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from fastml._api import params
 from fastml._api.inputs import check_weights, require_finite
 from fastml._api.linear import Sparsifiable
-from fastml._engines.matrix import frozen
+from fastml._api.seeds import as_random_state
+from fastml._engines.matrix import frozen, take_rows
 from fastml._engines.sgd import Plan, train
 from fastml._engines.sgd_order import Samples
 from fastml._engines.sgd_outputs import Iterate
 from fastml._kernels import losses, sgd
-from fastml._kernels.rows import Array, Matrix, is_dense
+from fastml._kernels.rows import Array, Matrix, is_dense, values
 
 REGRESSION_LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
 _SCHEDULES = {
@@ -31,6 +31,7 @@ _SCHEDULES = {
 }
 # As in scikit-learn: the intercept is in every row, and would outrun the weights of rare columns.
 _SPARSE_INTERCEPT_RATE = 0.01
+_UNSCALED, _SCALE_SAMPLE = 16.0, 256  # a mean square of stored values, over so many rows
 _EQUAL_WEIGHTS = frozen(np.empty(0))
 
 
@@ -42,6 +43,23 @@ def samples(X: Matrix, targets: Array, weights: Any, name: str = "sample_weight"
         weights = check_weights(weights, X.shape[0], name)
         rows = np.flatnonzero(weights).astype(np.int32)
     return Samples(X, frozen(targets, np.float64), weights, frozen(rows))
+
+
+def _unscaled_length(data: Samples) -> float:
+    """The mean squared length of a sample of rows; 0 if their values are of ordinary size.
+
+    On those, the schedule soon outgrows the excess of a step with a bounded gradient.
+    """
+    rows = data.rows[:: len(data.rows) // _SCALE_SAMPLE | 1]
+    sample = values(take_rows(data.X, rows)).astype(np.float64, copy=False)
+    squares = float(np.vdot(sample, sample))
+    return squares / len(rows) if squares > _UNSCALED * sample.size else 0.0
+
+
+def _is_unweighted(data: Samples, label_weights: Array) -> bool:
+    """A limited step is as long for a light row as for a heavy one."""
+    equal_rows = not len(data.weights) or not np.ptp(data.weights[data.rows])
+    return equal_rows and bool((label_weights == 1).all())
 
 
 def _print_epoch(epoch: int, objective: float, score: float | None) -> None:
@@ -93,7 +111,8 @@ class BaseSGD(Sparsifiable):
                     "batch_size=1."
                 )
 
-    def _rule(self, data: Samples, n_outputs: int) -> sgd.Rule:
+    def _rule(self, data: Samples, label_weights: Array) -> sgd.Rule:
+        n_outputs = len(label_weights)
         name = "log_loss" if self.loss == "softmax" and n_outputs == 1 else self.loss
         loss, schedule = losses.named_loss(name, self.epsilon), _SCHEDULES[self.learning_rate]
         alpha = 0.0 if self.penalty is None else float(self.alpha)
@@ -102,8 +121,12 @@ class BaseSGD(Sparsifiable):
         if schedule == sgd.OPTIMAL:
             # Bottou's heuristic: the first rate is the size of a typical weight.
             eta0, time_shape = 1 / self.alpha, self.alpha**-0.75 - 1
-        # The other losses have bounded gradients, and no far side for a step to land on.
         can_overshoot = name in REGRESSION_LOSSES or name == "squared_hinge"
+        padding = 0.0
+        if not can_overshoot and name != "perceptron" and _is_unweighted(data, label_weights):
+            # Without it, an empty row would move the intercept beyond the long rows' reach.
+            padding = _unscaled_length(data) / 100
+            can_overshoot = padding > 0
         return sgd.Rule(
             loss,
             schedule,
@@ -114,6 +137,7 @@ class BaseSGD(Sparsifiable):
             intercept_rate=bool(self.fit_intercept)
             * (1.0 if is_dense(data.X) else _SPARSE_INTERCEPT_RATE),
             limited=can_overshoot and schedule < sgd.PASSIVE_AGGRESSIVE_1,
+            padding=padding,
             max_norm=float(self.max_norm or math.inf),
             average_from=float(self.average or math.inf),
             batch_size=int(min(self.batch_size or math.inf, len(data.rows))),
@@ -158,7 +182,7 @@ class BaseSGD(Sparsifiable):
             return None
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+        return int(as_random_state(self.random_state).randint(2**31 - 1))
 
     def _descend(
         self, data: Samples, start: Iterate, t: float, max_epochs: int, held: Samples | None = None
@@ -170,7 +194,7 @@ class BaseSGD(Sparsifiable):
             max_epochs, self.tol, self.n_iter_no_change, self.learning_rate == "adaptive",
             self._seed(), held, _print_epoch if self.verbose else None,
         )  # fmt: skip
-        rule = self._rule(data, len(labels))
+        rule = self._rule(data, label_weights)
         try:
             iterate, self.t_, self.loss_curve_, scores = train(
                 data, rule, plan, start, t, labels, label_weights

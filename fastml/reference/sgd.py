@@ -46,6 +46,19 @@ def softmax_slopes(targets: Row, scores: Row) -> list[float]:
     return [odd / math.fsum(odds) - (y > 0) for odd, y in zip(odds, targets, strict=True)]
 
 
+def rooms(loss: str, targets: Row, scores: Row, slopes: Row) -> list[float]:
+    """How far each score may move: to its target, or to where a logistic loss's tangent is 0."""
+    if loss == "softmax":
+        own = scores[list(targets).index(1)]
+        value = max(scores) - own + math.log(math.fsum(math.exp(z - max(scores)) for z in scores))
+        return [value * abs(g) / (dot(slopes, slopes) or 1) for g in slopes]
+    if loss == "log_loss":
+        margins = [y * z for y, z in zip(targets, scores, strict=True)]
+        values = [max(-m, 0) + math.log1p(math.exp(-abs(m))) for m in margins]
+        return [value / (abs(g) or 1) for value, g in zip(values, slopes, strict=True)]
+    return [abs(z - y) for y, z in zip(targets, scores, strict=True)]
+
+
 def schedule(name: str, eta0: float, alpha: float, power_t: float) -> Callable[[int], float]:
     """The learning rate at step t = 1, 2, ..."""
     if name == "optimal":
@@ -104,7 +117,11 @@ def sgd(
     """
     columns, size = range(len(rows[0])), max(map(len, batches))
     outputs = [Output([0.0] * len(columns), [0.0] * len(columns)) for _ in targets[0]]
-    can_overshoot = loss not in ("hinge", "perceptron", "modified_huber", "log_loss", "softmax")
+    bounded = loss in ("hinge", "perceptron", "modified_huber", "log_loss", "softmax")
+    stored = [x for row in rows for x in row if x or not sparse]
+    unscaled = dot(stored, stored) > 16 * len(stored)
+    padding = bounded * dot(stored, stored) / len(rows) / 100
+    limited = not bounded or (unscaled and len(set(weights)) == 1 and loss != "perceptron")
     for t, batch in enumerate(batches, 1):
         eta = rate(t)
         scores = [[dot(out.coef, rows[i]) + out.intercept for out in outputs] for i in batch]
@@ -114,14 +131,15 @@ def sgd(
             else [slope(loss, y, z, epsilon) for y, z in zip(targets[i], zs, strict=True)]
             for i, zs in zip(batch, scores, strict=True)
         ]
+        free = [rooms(loss, targets[i], scores[b], slopes[b]) for b, i in enumerate(batch)]
         for k, out in enumerate(outputs):
             pulls = [-eta * weights[i] * slopes[b][k] / size for b, i in enumerate(batch)]
             step = [dot(pulls, [rows[i][j] for i in batch]) for j in columns]
             # For one row, `share` is what carries its score exactly to its target.
-            gaps = [abs(scores[b][k] - targets[i][k]) for b, i in enumerate(batch)]
+            gaps = [room[k] for room in free]
             reach = dot([abs(pull) for pull in pulls], gaps)
-            full = dot(step, step) + intercept_rate * math.fsum(pulls) ** 2
-            share = reach / full if can_overshoot and full > reach else 1
+            full = dot(step, step) + (intercept_rate + padding) * math.fsum(pulls) ** 2
+            share = reach / full if limited and full > reach else 1
             decay = max(0, 1 - eta * l2)
             out.coef = [decay * w + share * s for w, s in zip(out.coef, step, strict=True)]
             out.intercept += share * intercept_rate * math.fsum(pulls)

@@ -19,7 +19,10 @@ def scaled_data(estimator):
 # In file order, the peer visits the rows as fastml does.
 SUBJECTS = [
     Subject(
-        SGDClassifier(shuffle=False, max_iter=30, tol=None), "sgd", exempt=STEPS_ARE_NOT_REPEATS
+        SGDClassifier(shuffle=False, max_iter=30, tol=None),
+        "sgd",
+        data=scaled_data,
+        exempt=STEPS_ARE_NOT_REPEATS,
     ),
     Subject(
         SGDRegressor(shuffle=False, max_iter=200, tol=None, eta0=0.005),
