@@ -16,6 +16,7 @@ from sklearn import model_selection as theirs
 from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import fbeta_score, get_scorer, make_scorer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -225,3 +226,10 @@ def test_learning_curve(incremental):
         assert_allclose(own, other)
     with pytest.raises(ValueError, match="train_sizes"):
         ours.learning_curve(GaussianNB(), X, y, train_sizes=[10, 90])
+
+
+def test_a_frozen_step_is_left_as_the_user_made_it():
+    X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
+    frozen = FrozenEstimator(KMeans(2).fit(X))
+    ours.cross_val_score(make_pipeline(frozen, LogisticRegression()), X, y)
+    assert frozen.random_state is None and frozen.estimator.random_state is None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from fastml._api.base import Estimator
@@ -35,6 +36,8 @@ def configured(estimator: Any, settings: Iterable[dict[str, Any]]) -> list[Any]:
 
 
 def _seed(model: Any, seed: int) -> None:
+    if isinstance(model, FrozenEstimator):  # its clone is itself, and so the user's own
+        return
     if getattr(model, "random_state", 0) is None:
         model.random_state = seed
     for _, step in model.steps if isinstance(model, Pipeline) else ():
