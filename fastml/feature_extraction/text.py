@@ -24,7 +24,7 @@ class TfidfTransformer(
     OneToOneFeatureMixin,
     TransformerMixin,
     Estimator,
-    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+    auto_wrap_output_keys=None,
 ):
     """Term counts times inverse document frequency, ``1 + log(n / df)``, as CSR rows.
 
