@@ -24,7 +24,7 @@ from numba.core import caching, compiler, config, serialize
 from platformdirs import user_cache_path
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORTED_MODULE = re.compile(rb"^from fastml\.([\w.]+) import", re.MULTILINE)
+_IMPORTED_MODULE = re.compile(rb"^from fastml\.((?:_kernels|_runtime)[\w.]*) import", re.MULTILINE)
 
 
 def cache_folder() -> Path:
@@ -33,7 +33,7 @@ def cache_folder() -> Path:
 
 @cache
 def _source_digest(path: Path) -> bytes:
-    """A hash of a module and, recursively, of the fastml modules that it imports from."""
+    """A hash of a module and, recursively, of the compilable modules that it imports from."""
     source = path.read_bytes()
     digest = hashlib.sha256(source)
     for name in _IMPORTED_MODULE.findall(source):

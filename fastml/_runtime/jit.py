@@ -4,6 +4,7 @@ Compiled code runs without the GIL and without reference counts, which would be 
 on arrays that threads share. So it cannot allocate: callers pass results and scratch space in.
 """
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeVar, cast, overload
@@ -37,7 +38,14 @@ class _Pipeline(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        # Compiling makes many short-lived objects, and each full collection walks the whole heap.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def _options(math: Math) -> dict[str, Any]:
