@@ -10,7 +10,12 @@ from fastml._engines import gaussian
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen, row_length, to_scipy
 from fastml._kernels.gaussian import Gaussians
-from fastml._kernels.naive_bayes import add_counts, greatest_in_columns, place_categories
+from fastml._kernels.naive_bayes import (
+    add_counts,
+    complement_logs,
+    greatest_in_columns,
+    place_categories,
+)
 from fastml._kernels.rows import Array, Csr, Matrix, values
 from fastml._runtime.pool import map_blocks, reduce_blocks
 
@@ -124,17 +129,8 @@ def log_shares(counts: Array, alpha: Array, totals: Array | None = None) -> Arra
 
 def log_complements(logs: Array) -> Array:
     """``log(1 - exp(logs))``; -inf from a log of 0 up."""
-    flat, out = logs.reshape(-1), np.empty(logs.size)
-
-    @np.errstate(divide="ignore", over="ignore")
-    def block(start: int, stop: int) -> None:
-        given, own = flat[start:stop], out[start:stop]
-        np.subtract(1, np.exp(given, out=own), out=own)
-        near_one = np.flatnonzero(given > -0.1)  # only there is the slow expm1 needed
-        own[near_one] = np.maximum(-np.expm1(given[near_one]), 0)
-        np.log(own, out=own)
-
-    map_blocks(block, len(flat), 10)
+    flat, out = frozen(logs.reshape(-1), np.float64), np.empty(logs.size)
+    map_blocks(lambda start, stop: complement_logs(flat, out, start, stop), len(flat), 3, step=16)
     return out.reshape(logs.shape)
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
 from fastml._runtime.jit import kernel
-from fastml._runtime.simd import peek, poke
+from fastml._runtime.simd import lanes, largest, load_as, peek, poke, store, zeros
+from fastml._runtime.simd_math import exp, log
 
 
 @kernel
@@ -53,3 +54,15 @@ def place_categories(X: Matrix, bounds: Array, places: Array) -> bool:
             poke(places, position, first + code)
             faults += code != value
     return faults == 0
+
+
+@kernel
+def complement_logs(logs: Array, out: Array, start: int, stop: int) -> None:
+    """``log(1 - exp(logs))`` on flat arrays, and -inf from a log of 0 up."""
+    like = zeros(out, 2)
+    for first in range(start, stop, lanes(like)):
+        if first + lanes(like) <= stop and largest(load_as(like, logs, first)) < -0.1:
+            store(out, first, log(1 - exp(load_as(like, logs, first))))
+        else:  # near a probability of 1 the difference cancels, and needs the slow expm1
+            for at in range(first, min(first + lanes(like), stop)):
+                out[at] = -np.inf if logs[at] >= 0 else np.log(-np.expm1(logs[at]))
