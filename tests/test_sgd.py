@@ -286,6 +286,15 @@ def test_threads_and_blocks_change_no_bit(options, container, small_blocks, monk
     assert_array_equal(parameters(model.set_params(n_jobs=4).fit(container(X), y)), expected)
 
 
+@pytest.mark.parametrize("n_features", [1, 3, 4, 8, 13, 16, 35])
+def test_classes_scored_together_equal_classes_scored_alone(n_features):
+    X, y = problem(n_features=n_features, n_classes=7)
+    model = SGDClassifier(loss="log_loss", shuffle=False, tol=0.01, n_jobs=1)
+    together = clone(model).fit(X, y)
+    for label, coef in zip(together.classes_, together.coef_, strict=True):
+        assert_array_equal(clone(model).fit(X, y == label).coef_[0], coef)
+
+
 def test_every_order_is_equally_likely():
     rows = frozen(np.arange(4), np.int32)
     counts = Counter(tuple(epoch_order(rows, 7, 1 + 4 * epoch)) for epoch in range(4800))

@@ -27,8 +27,8 @@ class Iterate(NamedTuple):
         return self.mean_coef, self.mean_intercept
 
 
-def _padded(length: int) -> int:
-    return length + -length % register_lanes(np.float64)
+def _padded(length: int, registers: int = 1) -> int:
+    return length + -length % (registers * register_lanes(np.float64))
 
 
 class Group:
@@ -41,7 +41,7 @@ class Group:
         self.span, self._dense, self._n_features = span, is_dense(X), X.shape[1]
         count = len(labels[span])
         self._shape = (
-            (count, _padded(X.shape[1]))
+            (count, _padded(X.shape[1], 2))
             if self._dense
             else (X.shape[1], _padded(count) if len(labels) > 1 else 1)
         )

@@ -210,7 +210,8 @@ def descend(
     batch_size = 1 if extras is None else rule.batch_size
     for position in range(start, stop):
         soon = to_index(peek(order, min(position + ahead, last)))
-        fetch_row(X, soon, to_index(peek(order, min(position + 2 * ahead, last))))
+        if not is_dense(X):  # `score_row` fetches dense rows
+            fetch_row(X, soon, to_index(peek(order, min(position + 2 * ahead, last))))
         prefetch(targets, soon)
         i, weight = to_index(peek(order, position)), 1.0
         if len(row_weights):
@@ -219,7 +220,7 @@ def descend(
         batch = position // batch_size
         t = first_t + batch
         rate, target = _rate(rule, t), peek(targets, i)
-        norm = score_row(X, i, weights, outputs, n_outputs, steps)
+        norm = score_row(X, i, soon, weights, outputs, several, steps)
         poison += 0.0 * norm
 
         joint = steepness = 0.0

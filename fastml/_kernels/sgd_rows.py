@@ -2,8 +2,8 @@
 
 Weights are float64, and their layout follows X. For dense rows it is (outputs, features), so that
 an output which does not move costs no update. For sparse rows it is (features, outputs), so that a
-stored value touches one stretch of memory. The last axis is padded to whole registers, except
-for a lone sparse output. Either way an output's arithmetic does not depend on its neighbours.
+stored value touches one stretch of memory. Features are padded to pairs of registers, and several
+sparse outputs to whole ones. Either way an output's arithmetic does not depend on its neighbours.
 """
 
 from typing import Any
@@ -53,9 +53,12 @@ def fetch_row(X: Matrix, i: int, later: int) -> None:
 
 
 def score_row(
-    X: Matrix, i: int, weights: Array, outputs: Array, n_outputs: int, scores: Array
+    X: Matrix, i: int, soon: int, weights: Array, outputs: Array, several: int | None, scores: Array
 ) -> float:
-    """Set `scores` to the products of row i with the active outputs; return its squared norm."""
+    """Set `scores` to the products of row i with the active outputs; return its squared norm.
+
+    A dense row `soon` is fetched on the way. `several` is None for a lone output.
+    """
     raise NotImplementedError("Only kernels can call this.")
 
 
@@ -65,24 +68,72 @@ def add_row(X: Matrix, i: int, weights: Array, n_outputs: int, steps: Array) -> 
 
 
 @inline
-def _dot(X: Array, i: int, weights: Array, k: int) -> tuple[float, float]:
+def _fetch_piece(X: Array, at: int, count: int) -> None:
+    """Fetching a later row piece by piece, while this one is scored, hides the wait for memory."""
+    for line in range(0, count, 8):
+        prefetch(X, at + line)
+
+
+@inline
+def _dot(X: Array, i: int, soon: int, weights: Array, k: int) -> tuple[float, float]:
     """Row i times output k, and times itself."""
     depth, n = X.shape[1], lanes(weights)
     row, first, f = i * depth, k * weights.shape[1], 0
     even = odd = even_norm = odd_norm = zeros(weights, 1)
     while f + 2 * n <= depth:
+        _fetch_piece(X, soon * depth + f, 2 * n)
         a, b = load_as(even, X, row + f), load_as(even, X, row + f + n)
         even, even_norm = fma(a, load(weights, first + f), even), fma(a, a, even_norm)
         odd, odd_norm = fma(b, load(weights, first + f + n), odd), fma(b, b, odd_norm)
         f += 2 * n
-    if f + n <= depth:
-        a = load_as(even, X, row + f)
-        even, even_norm = fma(a, load(weights, first + f), even), fma(a, a, even_norm)
-        f += n
+    _fetch_piece(X, soon * depth + f, 2 * n)
+    prefetch(X, soon * depth + depth - 1)
     if f < depth:
-        b = load_first(even, X, row + f, depth - f)
-        odd, odd_norm = fma(b, load(weights, first + f), odd), fma(b, b, odd_norm)
+        a = load_first(even, X, row + f, depth - f)
+        even, even_norm = fma(a, load(weights, first + f), even), fma(a, a, even_norm)
+    if f + n < depth:
+        b = load_first(even, X, row + f + n, depth - f - n)
+        odd, odd_norm = fma(b, load(weights, first + f + n), odd), fma(b, b, odd_norm)
     return total(even + odd), total(even_norm + odd_norm)
+
+
+@inline
+def _add_products(x: Vector, weights: Array, f: int, ks: Any, sums: Any) -> Any:
+    width = weights.shape[1]
+    return (
+        fma(x, load_as(x, weights, ks[0] * width + f), sums[0]),
+        fma(x, load_as(x, weights, ks[1] * width + f), sums[1]),
+        fma(x, load_as(x, weights, ks[2] * width + f), sums[2]),
+        fma(x, load_as(x, weights, ks[3] * width + f), sums[3]),
+        fma(x, load_as(x, weights, ks[4] * width + f), sums[4]),
+    )
+
+
+@inline
+def _five_dots(X: Array, i: int, soon: int, weights: Array, ks: Any, scores: Array) -> float:
+    """`_dot`, bit for bit, for the outputs `ks`: as many as sixteen registers can serve."""
+    norm, depth = zeros(weights, 2), X.shape[1]
+    sums, whole = (norm, norm, norm, norm, norm), (depth - 1) & -lanes(norm)
+    for f in range(0, whole, lanes(norm)):
+        _fetch_piece(X, soon * depth + f, lanes(norm))
+        x = load_as(norm, X, i * depth + f)
+        sums, norm = _add_products(x, weights, f, ks, sums), fma(x, x, norm)
+    _fetch_piece(X, soon * depth + whole, lanes(norm))
+    prefetch(X, soon * depth + depth - 1)
+    x = load_first(norm, X, i * depth + whole, depth - whole)
+    sums = _add_products(x, weights, whole, ks, sums)
+    for j in range(5):
+        poke(scores, ks[j], total(sums[j]))
+    return total(fma(x, x, norm))
+
+
+@inline
+def _next_active(outputs: Array, k: int) -> int:
+    """The first active output after k, or k if there is none."""
+    for later in range(k + 1, len(outputs)):
+        if peek(outputs, later).active:
+            return later
+    return k
 
 
 def _fetch_dense(X: Any, i: int, later: int) -> None:
@@ -90,13 +141,30 @@ def _fetch_dense(X: Any, i: int, later: int) -> None:
 
 
 def _score_dense(
-    X: Any, i: int, weights: Array, outputs: Array, n_outputs: int, scores: Array
+    X: Any, i: int, soon: int, weights: Array, outputs: Array, several: int | None, scores: Array
 ) -> float:
-    norm = 0.0
-    for k in range(n_outputs):
-        if n_outputs == 1 or peek(outputs, k).active:
-            score, norm = _dot(X, i, weights, k)
-            poke(scores, k, score)
+    """Five active outputs at a time; a short last set repeats its last one."""
+    done, norm = to_index(-1), 0.0
+    for a in range(len(outputs)):
+        if a <= done or not peek(outputs, a).active:
+            continue
+        b = _next_active(outputs, a)
+        if b == a:
+            score, norm = _dot(X, i, soon, weights, a)
+            poke(scores, a, score)
+            break
+        c = _next_active(outputs, b)
+        d = _next_active(outputs, c)
+        done = _next_active(outputs, d)
+        norm = _five_dots(X, i, soon, weights, (a, b, c, d, done), scores)
+    return norm
+
+
+def _score_dense_lone(
+    X: Any, i: int, soon: int, weights: Array, outputs: Array, several: int | None, scores: Array
+) -> float:
+    score, norm = _dot(X, i, soon, weights, to_index(0))
+    poke(scores, 0, score)
     return norm
 
 
@@ -169,7 +237,7 @@ def _fetch_sparse(X: Any, i: int, later: int) -> None:
 
 
 def _score_sparse(
-    X: Any, i: int, weights: Array, outputs: Array, n_outputs: int, scores: Array
+    X: Any, i: int, soon: int, weights: Array, outputs: Array, several: int | None, scores: Array
 ) -> float:
     width, norm = weights.shape[1], 0.0
     if width == 1:
@@ -199,8 +267,10 @@ def _(X: Any, i: Any, later: Any) -> Any:
 
 
 @specialise(score_row)
-def _(X: Any, i: Any, weights: Any, outputs: Any, n_outputs: Any, scores: Any) -> Any:
-    return _score_dense if isinstance(X, types.Array) else _score_sparse
+def _(X: Any, i: Any, soon: Any, weights: Any, outputs: Any, several: Any, scores: Any) -> Any:
+    if not isinstance(X, types.Array):
+        return _score_sparse
+    return _score_dense_lone if isinstance(several, types.NoneType) else _score_dense
 
 
 @specialise(add_row)
