@@ -94,7 +94,9 @@ def write_chart() -> None:
     figure = Figure(figsize=(8, 1.2 + 0.3 * len(stored)), layout="constrained")
     axes = figure.subplots()
     for line, results in enumerate(stored.values()):
-        ratios = [found for records in results["workloads"].values() if (found := ratio(records))]
+        # A row that sets fastml against itself, as Dask's do, has no peer to be ahead of.
+        rows = [r for r in results["workloads"].values() if not any("local fastml" in n for n in r)]
+        ratios = [found for records in rows if (found := ratio(records))]
         colours = ["tab:blue" if found >= 1 else "tab:red" for found in ratios]
         axes.scatter(ratios, [line] * len(ratios), c=colours, alpha=0.6, linewidths=0, zorder=3)
     processors = ", ".join(sorted({results["machine"]["processor"] for results in stored.values()}))
@@ -106,7 +108,5 @@ def write_chart() -> None:
     axes.set_yticks(range(len(stored)), list(stored))
     axes.set_ylim(len(stored) - 0.5, -0.5)
     axes.grid(alpha=0.3)
-    axes.set_xlabel(
-        f"Speed over the fastest peer, a dot for each workload; 2x dashed; {processors}"
-    )
+    axes.set_xlabel(f"Speed over the fastest peer, by workload; 2x dashed; {processors}")
     figure.savefig(FOLDER / "ratios.png", dpi=110)

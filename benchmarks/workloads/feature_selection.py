@@ -8,7 +8,7 @@ from benchmarks import datasets
 from benchmarks.datasets import Data
 from benchmarks.workload import Contender, Quality, Workload, load
 
-TITLE = "feature selection"
+TITLE = "Feature selection"
 CHOSEN = Quality("sum of chosen columns", lambda model, _: float(model.get_support(True).sum()))
 TOTAL = Quality("total nats", lambda gains, _: float(np.sum(gains)))
 
