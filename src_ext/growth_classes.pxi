@@ -25,7 +25,7 @@ cdef class Growth:
     cdef Problem problem
     cdef Columns columns
     cdef Memory memory
-    cdef object arrays
+    cdef object arrays, outdone
     cdef int root, n_samples
 
     def __init__(
@@ -92,19 +92,35 @@ cdef class Growth:
 
     def start(
         self, uint64_t seed, int max_features, int max_depth, int min_split, int min_leaf,
-        double min_weight, double min_gain,
+        double min_weight, double min_gain, outdone,
     ):
         """Set the limits, and return the root."""
         cdef Problem* problem = &self.problem
         problem.max_features, problem.max_depth = max_features, max_depth
         problem.min_split, problem.min_leaf = min_split, min_leaf
         problem.min_weight, problem.min_gain = min_weight, min_gain
+        self.outdone, problem.outdone = outdone, <const uint8_t*>address(outdone)
         problem.constrained = min_leaf > 1 or min_weight > 0 or problem.monotonic != NULL
         cdef Task task = Task(
             0, self.n_samples, 0, problem.n_classes, 0, &self.root, random_bits(&seed),
             -INFINITY, INFINITY,
         )
         return leaf_of(&task)
+
+    def mistakes(self, leaf_samples, leaf_labels):
+        """Which rows differ from their leaf's label. Leaves in preorder own consecutive samples."""
+        result = np.zeros(self.columns.n_rows, bool)
+        cdef uint8_t* wrong = <uint8_t*>address(result)
+        cdef const int* sizes = <const int*>address(leaf_samples)
+        cdef const int* labels = <const int*>address(leaf_labels)
+        cdef const Sample* samples = self.problem.samples
+        cdef Py_ssize_t n_leaves = len(leaf_samples), leaf, i
+        with nogil:
+            for leaf in range(n_leaves):
+                for i in range(sizes[leaf]):
+                    wrong[samples[i].row] = samples[i].label != labels[leaf]
+                samples += sizes[leaf]
+        return result
 
 
 @cython.final

@@ -209,3 +209,17 @@ cdef class Columns:
         self.arrays.append((rows, ranks))
         self.has_lists, column.usual, column.n_listed = True, usual, len(rows)
         column.listed_rows, column.listed_ranks = <int*>address(rows), <int*>address(ranks)
+
+    def few_valued(self):
+        """The levels of each numeric column with 8-bit ranks and no NaN, else 0; and `n_listed`."""
+        cdef const Column* column
+        facts = np.empty((2, self.n_features), np.intp)
+        cdef Py_ssize_t* out = <Py_ssize_t*>address(facts)
+        cdef Py_ssize_t j
+        for j in range(self.n_features):
+            column = self.columns + j
+            out[j] = column.levels * (
+                column.rank_bytes == 1 and column.missing < 0 and not column.categorical
+            )
+            out[self.n_features + j] = column.n_listed
+        return facts

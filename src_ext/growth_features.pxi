@@ -169,7 +169,9 @@ cdef inline void search_feature(
     cdef const Node* node = search.node
     cdef Cut cut = Cut(0, draw, 0, 0, feature, UNSEEN, 0, NAN, NAN)
     cdef bint varies
-    if known_constant(search, feature, &node.task):
+    if known_constant(search, feature, &node.task) or (
+        problem.outdone and problem.outdone[feature]
+    ):
         return
     if column.categorical:
         search.nested[0].keys = search.own_keys

@@ -71,6 +71,7 @@ cdef struct Problem:  # what the threads that grow one tree share
     const int* labels
     const double* targets
     const int8_t* monotonic
+    const uint8_t* outdone  # for each feature, whether its search can be skipped; or NULL
     int64_t row_bytes  # of all ranks, or 0 if they are never staged
     int max_features
     int max_depth

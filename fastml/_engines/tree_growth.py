@@ -91,6 +91,7 @@ class Grower:
             plan.multiway,
         )  # fmt: skip
         self._idle: list[Searcher] = []
+        self._n_searched = plan.max_features
         self._cell_cost = y.shape[1] * (100 if plan.criterion == "absolute_error" else 3)
         self._budget = _LONGEST_CALL // (3 * self._cell_cost)
 
@@ -101,7 +102,7 @@ class Grower:
             return Searcher(self._growth)
 
     def _cost(self, leaf: Leaf) -> int:
-        return leaf.size * self._plan.max_features * self._cell_cost
+        return leaf.size * self._n_searched * self._cell_cost
 
     def _search_in_parts(self, prepared: Searcher, n_parts: int) -> Searcher | None:
         """The searcher that holds the best cut, or None if no feature drawn varies."""
@@ -128,8 +129,7 @@ class Grower:
         checkpoint()
         prepared, split = self._searcher(), _Split(0, 0.0, [])
         if prepared.prepare(leaf):
-            features = self._plan.max_features
-            worth = len(row_blocks(features, leaf.size * self._cell_cost))
+            worth = len(row_blocks(self._n_searched, leaf.size * self._cell_cost))
             n_parts = min(max(self._threads, self._cost(leaf) // _LONGEST_CALL), worth)
             winner = self._search_in_parts(prepared, n_parts) if n_parts > 1 else None
             if winner is None:
@@ -148,7 +148,8 @@ class Grower:
         progress.advance(leaf.size)
 
     def _grow_depth_first(self, root: Leaf, attacher: Searcher) -> None:
-        shared = self._threads > 1 and len(row_blocks(1 << 20, self._cost(root) / (1 << 20))) > 1
+        shared = min(self._threads, self._n_searched if self._plan.max_depth == 1 else 2) > 1
+        shared = shared and len(row_blocks(1 << 20, self._cost(root) / (1 << 20))) > 1
         share = self._cost(root) // (_SUBTREES_PER_THREAD * self._threads)
         largest = min(share, _LONGEST_CALL) if shared else _LONGEST_CALL
         if self._cost(root) <= largest:
@@ -199,13 +200,16 @@ class Grower:
                 with np.errstate(over="ignore"):
                     arrays[name] = np.ldexp(arrays[name], exponent)
 
-    def grow(self, weights: Array, seed: int, repeats: bool = False) -> Tree:
+    def grow(
+        self, weights: Array, seed: int, repeats: bool = False, outdone: Array | None = None
+    ) -> Tree:
         """A tree on the rows of positive float64 weight, of which there must be one.
 
         With `repeats`, weights are counts that sum to no more than the number of rows, and each
-        repeat counts towards the limits on samples.
+        repeat counts towards the limits on samples. Features marked `outdone` are not searched.
         """
         plan = self._plan
+        self._n_searched = plan.max_features - (0 if outdone is None else int(outdone.sum()))
         _, total = self._growth.plant(weights, repeats)
         if exponent := _extreme_exponent(min(total, sys.float_info.max)):
             _, total = self._growth.plant(np.ldexp(weights, -exponent), repeats)
@@ -213,7 +217,7 @@ class Grower:
             seed, plan.max_features, min(plan.max_depth or _UNLIMITED, _UNLIMITED),
             min(max(plan.min_samples_split, 2 * plan.min_samples_leaf), _UNLIMITED),
             min(plan.min_samples_leaf, _UNLIMITED), plan.min_weight_fraction_leaf * total,
-            self._least_decrease * total,
+            self._least_decrease * total, outdone,
         )  # fmt: skip
         searcher = self._searcher()
         self._idle.append(searcher)  # tasks may borrow it, since attaching uses none of its memory
@@ -228,3 +232,8 @@ class Grower:
             arrays["feature"][splits] = kept[arrays["feature"][splits]]
         tree = Tree(self._encoded.n_features, self._n_classes, **arrays)
         return prune(tree, plan.ccp_alpha) if plan.ccp_alpha else tree
+
+    def mistakes(self, tree: Tree) -> Array:
+        """Which rows the classifier grown last gets wrong, among those that it was grown on."""
+        labels = frozen(tree.leaf_value.argmax(axis=1), np.int32)
+        return self._growth.mistakes(frozen(tree.leaf_samples, np.int32), labels)

@@ -11,6 +11,7 @@ from fastml._api.base import Estimator
 from fastml._api.inputs import check_columns, check_weights
 from fastml._api.targets import check_labels, check_targets, encode_labels
 from fastml._engines.matrix import row_major
+from fastml._engines.stump_screen import stump_screen
 from fastml._engines.tree import Tree
 from fastml._engines.tree_growth import Grower
 from fastml._engines.tree_predictor import Predictor
@@ -59,7 +60,9 @@ class TreeLearners:
         self._X = data.X if isinstance(data.X, Csr) else row_major(data.X, data.X.dtype)
         self._y, self._random = data.y.ravel(), random
         self._finite = False  # until the first prediction has looked
-        self._grower = Grower(data.encode(plan), data.y, data.n_classes, plan)
+        encoded = data.encode(plan)
+        self._grower = Grower(encoded, data.y, data.n_classes, plan)
+        self._screen = stump_screen(encoded, self._y, plan) if is_classifier(ensemble) else None
         self._member, self._factors = (
             template._as_member(ensemble, data),
             template._class_factors(data),
@@ -74,11 +77,14 @@ class TreeLearners:
 
     def classify(self, weights: Array) -> tuple[Any, Array]:
         seed = _training.seed_of(self._random)
-        tree = self._grower.grow(
-            weights if self._factors is None else weights * self._factors, seed
-        )
-        predicted = self._predict(tree, tree.leaf_value.argmax(axis=1)[:, None])
-        return self._member._with_tree(tree, seed), predicted != self._y
+        weights = weights if self._factors is None else weights * self._factors
+        outdone = self._screen.outdone(weights) if self._screen else None
+        tree = self._grower.grow(weights, seed, outdone=outdone)
+        if tree.leaf_samples.sum() == len(weights):
+            mistakes = self._grower.mistakes(tree)
+        else:
+            mistakes = self._predict(tree, tree.leaf_value.argmax(axis=1)[:, None]) != self._y
+        return self._member._with_tree(tree, seed), mistakes
 
     def regress(self, draw: Callable[[], Array]) -> tuple[Any, Array]:
         seed = _training.seed_of(self._random)
