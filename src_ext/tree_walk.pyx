@@ -1,7 +1,7 @@
 """Prediction from trees packed into one array. Many walks advance in turn, hiding latency."""
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, real
@@ -9,10 +9,17 @@ from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, real
 cdef enum:
     WALKS = 1024
     ABREAST = 8
+    MOST_KEYS = 256  # in a row
+
+ctypedef fused cell_t:
+    float
+    double
+    uint64_t  # see `key_of`
 
 cdef struct Node:
-    # At a leaf its output, or that output's row in `values`; at a categorical split, its subset.
-    double threshold
+    # The key of the threshold; at a leaf, of its output or of that output's row in `values`. At a
+    # categorical split, the number of its subset.
+    uint64_t key
     uint32_t feature
     # Twice the distance to the left child, plus 1; the right child follows it. 0 at a leaf.
     uint32_t link
@@ -27,6 +34,20 @@ cdef struct Forest:
     const uint8_t* subsets
     Py_ssize_t width
     Py_ssize_t subset_bytes
+
+
+cdef inline uint64_t key_of(double value) noexcept nogil:
+    """An integer that sorts as the value does, and is quicker to compare. -0 lies below 0."""
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    return bits ^ (<uint64_t>(<int64_t>bits >> 63) | 1ULL << 63)
+
+
+cdef inline double value_of(uint64_t key) noexcept nogil:
+    cdef double value
+    key ^= <uint64_t>(<int64_t>~key >> 63) | 1ULL << 63
+    memcpy(&value, &key, 8)
+    return value
 
 
 def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scratch):
@@ -48,11 +69,12 @@ def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scra
             at = place[i]
             packed_flags[at] = flags[i]
             if right[i] < 0:
-                nodes[at], deepest = Node(outputs[i - n_splits], 0, 0), max(deepest, depth[i])
+                nodes[at] = Node(key_of(outputs[i - n_splits]), 0, 0)
+                deepest = max(deepest, depth[i])
                 continue
-            nodes[at] = Node(thresholds[n_splits], feature[i], 2 * (used - at) + 1)
+            nodes[at] = Node(key_of(thresholds[n_splits] + 0.0), feature[i], 2 * (used - at) + 1)
             if flags[i] & CATEGORICAL:
-                nodes[at].threshold = first_subset
+                nodes[at].key = first_subset
                 first_subset += 1
             place[i + 1], place[right[i]] = used, used + 1
             depth[i + 1] = depth[right[i]] = depth[i] + 1
@@ -61,14 +83,18 @@ def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scra
 
 
 cdef inline const Node* step(
-    const Forest* forest, const Node* node, const real* row, bint plain
+    const Forest* forest, const Node* node, const cell_t* row, bint plain
 ) noexcept nogil:
     """One level down; a leaf stays where it is. `plain` promises no NaN and no categories."""
-    cdef double value = row[node.feature]
-    cdef size_t right = value > node.threshold
+    cdef cell_t value = row[node.feature]
+    cdef size_t right
     cdef Py_ssize_t code
     cdef const uint8_t* subset
     cdef int flags
+    if cell_t is uint64_t:
+        right = value > node.key
+    else:
+        right = value > value_of(node.key)
     if not plain:
         flags = forest.flags[node - forest.nodes]
         right |= (value != value) & ~flags & MISSING_LEFT
@@ -76,19 +102,19 @@ cdef inline const Node* step(
             right = not flags & MISSING_LEFT
             if 0 <= value < 8 * forest.subset_bytes:
                 code = <Py_ssize_t>value
-                subset = forest.subsets + <Py_ssize_t>node.threshold * forest.subset_bytes
+                subset = forest.subsets + node.key * forest.subset_bytes
                 right = ~subset[code >> 3] >> (code & 7) & 1
     return <const Node*>(<const double*>node + ((node.link + right) & ~<size_t>1))  # 2 a node
 
 
 cdef inline void descend(
-    const Forest* forest, const Node** at, const real** rows, int n, int depth, bint plain
+    const Forest* forest, const Node** at, const cell_t** rows, int n, int depth, bint plain
 ) noexcept nogil:
     """Take n walks to their leaves, a few levels per round; finished ones drop out."""
     cdef int active[WALKS + ABREAST]
     cdef const Node* nodes[ABREAST]
-    cdef const real* own_rows[ABREAST]
-    cdef int group, i, j, kept, _, steps = min(depth, 8)
+    cdef const cell_t* own_rows[ABREAST]
+    cdef int group, i, j, kept, _, steps = min(depth, 10)
     for i in range(n):
         active[i] = i
     while n:
@@ -107,29 +133,30 @@ cdef inline void descend(
         for i in range(n):
             active[kept] = active[i]
             kept += at[active[i]].link != 0
-        n, steps = kept, 3
+        n, steps = kept, 6
 
 
 cdef inline void add_leaves(
     const Forest* forest, const Node** at, double** outs, int n, int column, Py_ssize_t width
 ) noexcept nogil:
     cdef const double* value
+    cdef double held
     cdef Py_ssize_t i, k
     for i in range(n):
-        value = &at[i].threshold
+        held, value = value_of(at[i].key), &held
         if width > 1:
-            value = forest.values + <Py_ssize_t>value[0] * width
+            value = forest.values + <Py_ssize_t>held * width
         for k in range(width):
             outs[i][column + k] += value[k]
 
 
 cdef void add_block(
-    const Forest* forest, int first, int last, const real** rows, double** outs, int n_rows,
+    const Forest* forest, int first, int last, const cell_t** rows, double** outs, int n_rows,
     bint plain,
 ) noexcept nogil:
     """Add some trees, in order, for at most WALKS rows. Few rows take many trees at once."""
     cdef const Node* at[WALKS]
-    cdef const real* walk_rows[WALKS]
+    cdef const cell_t* walk_rows[WALKS]
     cdef int together = min(WALKS // n_rows, last - first), tree, stop, i, n, depth
     for tree in range(together):
         for i in range(n_rows):
@@ -141,7 +168,7 @@ cdef void add_block(
             for i in range(n_rows):
                 at[n + i] = forest.nodes + forest.roots[tree]
             n += n_rows
-        if plain:
+        if cell_t is uint64_t or plain:
             descend(forest, at, walk_rows, n, depth, True)
         else:
             descend(forest, at, walk_rows, n, depth, False)
@@ -164,16 +191,28 @@ cdef bint add_dense(
 ) noexcept nogil:
     cdef const real* rows[WALKS]
     cdef double* outs[WALKS]
-    cdef Py_ssize_t row
+    cdef const uint64_t* keyed_rows[WALKS]
+    cdef uint64_t* keys = NULL
+    cdef Py_ssize_t row, j
     cdef int i, n, odd, any_odd = 0
+    if forest.subsets == NULL and n_features <= min(2 * <int64_t>(last - first), MOST_KEYS):
+        keys = <uint64_t*>malloc(min(stop - start, WALKS) * n_features * sizeof(uint64_t))
     while start < stop:
         n, odd = min(stop - start, WALKS), 0
         for i in range(n):
             row = chosen[start + i] if chosen else start + i
             rows[i], outs[i] = X + row * n_features, out + row * n_out
             odd |= not finite and has_non_finite(rows[i], n_features)
-        add_block(forest, first, last, rows, outs, n, not odd and forest.subsets == NULL)
+        if keys and not odd:
+            for i in range(n):
+                keyed_rows[i] = keys + i * n_features
+                for j in range(n_features):
+                    keys[i * n_features + j] = key_of(rows[i][j])
+            add_block(forest, first, last, keyed_rows, outs, n, True)
+        else:
+            add_block(forest, first, last, rows, outs, n, not odd and forest.subsets == NULL)
         start, any_odd = start + n, any_odd | odd
+    free(keys)
     return any_odd
 
 

@@ -102,3 +102,14 @@ def test_empty_sparse_columns_change_no_split_and_take_no_memory(splitter):
     assert_array_equal(wide.predict(hashed), narrow.predict(X))
     vast = sp.csr_array((X.data, X.indices * 10**7, X.indptr), (200, 10**8))
     assert RandomForestRegressor(2, random_state=0).fit(vast, y).score(vast, y) > 0.5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_signed_zeros_and_neighbours_of_thresholds_take_the_right_side(dtype):
+    X, y = np.array([[-3], [-1], [1], [3]], dtype), np.array([-1.5, -0.5, 0.5, 1.5])
+    forest = RandomForestRegressor(4, bootstrap=False).fit(X, y)
+    cuts = np.array([-2, -0.0, 0.0, 2], dtype)
+    rows = np.r_[cuts, np.nextafter(cuts, dtype(9)), np.nextafter(cuts, dtype(-9))]
+    expected = y[np.searchsorted([-2, 0, 2], rows)]
+    assert_array_equal(forest.predict(rows[:, None]), expected)
+    assert_array_equal(forest.predict(np.append(rows, dtype("nan"))[:, None])[:-1], expected)
