@@ -332,3 +332,19 @@ def test_bad_data_and_state_are_named(monkeypatch):
     monkeypatch.setattr(boosting, "MAX_ROWS", 599)
     with pytest.raises(ValueError, match="600 rows; the limit"):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.arange(200.0), 2.0 ** np.arange(-100, 100), np.linspace(-1, 1, 200) * 8e307,
+     np.arange(200) * 1e-320, np.array([-1.0, 1.0])],
+)  # fmt: skip
+def test_batches_equal_walks_however_thresholds_are_spread(values):
+    X = np.tile(np.append(values, np.nan), 3)[:, None]
+    y = np.tile(np.random.default_rng(0).normal(size=len(values) + 1), 3)
+    model = Regressor(max_iter=30, min_samples_leaf=1).fit(X, y)
+    cuts = np.concatenate([tree.split_threshold for tree in model.trees_])
+    rows = np.r_[cuts, np.nextafter(cuts, -1), np.nextafter(cuts, 1), np.nan, 0.0, -0.0, np.inf]
+    rows = np.resize(np.append(-np.inf, rows), (3000, 1))
+    *_, walked = model.staged_predict(rows)
+    assert_array_equal(model.predict(rows), walked)

@@ -10,7 +10,7 @@ import numpy as np
 from fastml._engines.matrix import frozen, row_major
 from fastml._engines.tree import CATEGORICAL, MISSING_LEFT, Tree
 from fastml._engines.tree_predictor import Predictor
-from fastml._kernels.boosting_predictor import REGISTERS, Layout, add_trees
+from fastml._kernels.boosting_predictor import CELLS, REGISTERS, Layout, add_trees
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros, register_lanes
@@ -25,6 +25,18 @@ def _category_tables(subsets: Array, missing_left: Array) -> Array:
     left[: len(subsets), : 8 * subsets.shape[1]] = np.unpackbits(subsets, 1, bitorder="little")
     left[: len(subsets), min(8 * subsets.shape[1], 255) :] = missing_left[:, None]
     return np.packbits(~left.reshape(-1, _BITS, 256), 1, bitorder="little")[:, 0]
+
+
+def _grid(thresholds: Array) -> tuple[tuple[float, float, int], Array]:
+    """A row of `Layout.grids` and one of `cell_ranks`. The kernel rounds as this does, and rounding
+    keeps order, so only the thresholds in a value's own cell need to be compared with it."""
+    finite = thresholds[np.isfinite(thresholds)]
+    origin, end = finite[[0, -1]] if len(finite) else np.zeros(2)
+    with np.errstate(all="ignore"):
+        scale = CELLS / (end - origin)
+        cells = np.fmin(np.fmax((thresholds - origin) * scale, 0), CELLS - 1)
+    counts = np.bincount(cells.astype(int), minlength=CELLS)
+    return (origin, scale, int(counts.max()).bit_length()), counts.cumsum() - counts - 128
 
 
 def _lay_out(trees: Sequence[Tree]) -> Layout | None:
@@ -48,6 +60,7 @@ def _lay_out(trees: Sequence[Tree]) -> Layout | None:
     subset_of, keys = np.cumsum(categorical) - 1, features[nodes] - categorical * 2**31
     order, sources, column = keys.argsort(kind="stable"), [], 0
     edges: list[Any] = []
+    grids = []
     tables = [np.empty((0, 256), np.uint8)]
     for own in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(nodes) else ():
         first_edge, first_column = len(edges), column
@@ -56,11 +69,13 @@ def _lay_out(trees: Sequence[Tree]) -> Layout | None:
             bytes_before, bit = np.divmod(np.arange(len(own)), _BITS)
             splits[own, 0], splits[own, 1], split_columns[own] = 1 << bit, 0, column + bytes_before
             column += len(tables[-1])
+            grids.append(_grid(np.empty(0)))
         else:
             distinct = np.unique(thresholds[own])
             if len(distinct) > 255:
                 return None
-            edges += distinct.tolist()
+            grids.append(_grid(distinct))
+            edges += distinct.tolist() + [np.inf] * 2 ** grids[-1][0][2]
             splits[own, 0], splits[own, 1] = -1, distinct.searchsorted(thresholds[own]) - 128
             split_columns[own] = column + ~missing_left[own]
             column += 2
@@ -72,6 +87,8 @@ def _lay_out(trees: Sequence[Tree]) -> Layout | None:
     return Layout(
         frozen(np.reshape(sources, (-1, 5)), np.intp),
         frozen(edges, np.float64),
+        frozen(np.reshape([grid for grid, _ in grids], (-1, 3)), np.float64),
+        frozen(np.reshape([ranks for _, ranks in grids], (-1, CELLS)), np.int8),
         frozen(np.concatenate(tables), np.int8),
         frozen(split_columns, np.intp),
         frozen(splits, np.int8),

@@ -7,7 +7,6 @@ import numpy as np
 from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
-    convert,
     lanes,
     load_as,
     minimum,
@@ -20,6 +19,7 @@ from fastml._runtime.simd import (
 )
 
 REGISTERS = 4  # of rows in a block
+CELLS = 512  # in the even grid over a feature's thresholds
 
 
 class Layout(NamedTuple):
@@ -30,7 +30,9 @@ class Layout(NamedTuple):
     """
 
     sources: Array  # (feature, first and last threshold, first and last column)
-    thresholds: Array
+    thresholds: Array  # each feature's are followed by infinities, for searches that overshoot
+    grids: Array  # for each source (origin, cells per unit, halvings that settle any cell)
+    cell_ranks: Array  # int8 (sources, CELLS): the thresholds in earlier cells, less 128
     tables: Array  # (columns of categories, 256), the first columns; 255 is missing
     split_columns: Array
     # A row goes right if (byte & mask) > rank. Leaves count from the left.
@@ -53,13 +55,23 @@ def _encode(layout: Layout, source: int, values: Array, columns: Array) -> None:
                 code = peek(columns, len(columns) - size + row) & 255
                 poke(columns, own * size + row, peek(layout.tables, 256 * own + code))
         return
+    origin, scale = peek(layout.grids, 3 * source), peek(layout.grids, 3 * source + 1)
+    ranks = column * size
+    for row in range(size):
+        place = (peek(values, row) - origin) * scale
+        place = place if place > 0 else 0.0
+        cell = to_index(place if place < CELLS - 1 else CELLS - 1.0)
+        poke(columns, ranks + row, peek(layout.cell_ranks, CELLS * source + cell))
+    for shift in range(to_index(peek(layout.grids, 3 * source + 2)) - 1, -1, -1):
+        probe = first + 127 + (1 << shift)
+        for row in range(size):
+            rank = peek(columns, ranks + row)
+            above = peek(values, row) > peek(layout.thresholds, probe + rank)
+            poke(columns, ranks + row, rank + (np.int64(above) << shift))
     like = zeros(values, 4)
     for row in range(0, size, lanes(like)):
-        x, below = load_as(like, values, row), zeros(np.int64, 4) - 128
-        for at in range(first, last):
-            below += convert(x > peek(layout.thresholds, at), np.int64)
-        store(columns, column * size + row, below)
-        store(columns, (column + 1) * size + row, where(x != x, 127, below))
+        x, below = load_as(like, values, row), load_as(zeros(np.int64, 4), columns, ranks + row)
+        store(columns, ranks + size + row, where(x != x, 127, below))
 
 
 @inline
