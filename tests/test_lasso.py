@@ -68,6 +68,8 @@ def test_every_engine_reaches_the_twins_objective(shape, alpha, l1_ratio, option
             check(container(X))
         patch.setattr(engine, "_LARGEST_GRAM", 3)
         check(X)
+        patch.setattr(engine, "_LARGEST_SPARSE_GRAM", 3)
+        check(sp.csr_array(X))
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

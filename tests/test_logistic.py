@@ -81,6 +81,17 @@ def test_without_a_penalty_units_and_offsets_are_irrelevant(n_classes, container
     assert_allclose(model.fit(container(odd), y).predict_proba(odd), want, atol=1e-4)
 
 
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_sweeps_over_columns_handle_a_penalised_intercept(l1_ratio, seed, monkeypatch):
+    X, y = problem(60, 5, 2, seed)
+    X = np.c_[X + seed, np.full(60, 0.6 * seed)]  # the last competes with the intercept
+    model = LogisticRegression(l1_ratio=l1_ratio, solver="liblinear", tol=1e-9, max_iter=1000)
+    want = model.fit(X, y).decision_function(X)
+    monkeypatch.setattr(proximal_newton, "_LARGEST_GRAM", 0)
+    assert_allclose(model.fit(sp.csr_array(X), y).decision_function(X), want, atol=1e-4)
+
+
 def test_separable_classes_end_without_a_penalty():
     X, y = np.arange(20.0)[:, None], np.arange(20) // 10
     assert LogisticRegression(C=np.inf).fit(X, y).score(X, y) == 1

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from fastml._engines.matrix import frozen, row_length
-from fastml._kernels.coordinate_descent import CYCLE, Columns, Gram, descend, jump
+from fastml._kernels.coordinate_descent import CYCLE, Columns, Gram, column_moments, descend, jump
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.pool import checkpoint
 
@@ -38,6 +38,7 @@ def on_columns(
     return Columns(
         slopes.copy(), frozen(slopes), matrix, frozen(rows, np.intp), frozen(classes, np.intp),
         frozen(h), _NO_SOFTMAX if p is None else frozen(p), np.zeros(h.shape), np.zeros(h.shape[1]),
+        np.zeros(len(rows)), np.zeros(1),
     )  # fmt: skip
 
 
@@ -113,3 +114,42 @@ class Descent:
         target[0, support] = np.maximum(w, 0) if penalty.positive else w
         self.loss += jump(*self._shape, penalty.l1, penalty.l2, self.coef, target)
         target[:] = self.coef  # the iterates before the jump are no guide to extrapolation
+
+
+class ColumnDescent(Descent):
+    """One run on `Columns`, whose rows have these `curvatures` in each class's own score.
+
+    With `centre` there is one class, and its last coordinate is an intercept. That is then kept at
+    its best throughout: columns that resemble it would otherwise take several times the sweeps.
+    """
+
+    def __init__(
+        self, model: Columns, curvatures: Array, centre: bool, shares: Array, coef: Array,
+        loss: float = 0.0,
+    ) -> None:  # fmt: skip
+        self._centre, self._sums, diagonal = centre, np.empty(len(coef)), np.empty(len(coef))
+        column_moments(model, frozen(curvatures), self._sums, diagonal)
+        super().__init__(model, diagonal, shares, coef, loss)
+
+    def run(self, penalty: Penalty, accuracy: Accuracy, max_sweeps: int) -> tuple[int, bool]:
+        model, diagonal, shares = self._shape
+        assert isinstance(model, Columns)
+        old, share = self.coef[-1], shares[-1]
+        root = math.sqrt(diagonal[-1] + penalty.l2 * share)
+        # A penalised intercept is a quadratic only while it keeps its sign.
+        if not (self._centre and root > 0 and (old or not share)):
+            return super().run(penalty, accuracy, max_sweeps)
+        pull = (model.slopes[-1] - share * (penalty.l1 * np.sign(old) + penalty.l2 * old)) / root
+        leans = self._sums[:-1] / root
+        slopes = model.slopes[:-1] - leans * pull
+        rest = on_columns(slopes, model.matrix, model.rows[:-1], model.classes[:-1], model.h)
+        rest.leans[:] = leans
+        # Where the difference is lost to rounding, too high a curvature only shortens steps.
+        centred = np.maximum(diagonal[:-1] - leans**2, 1e-8 * diagonal[:-1])
+        inner = Descent(rest, centred, shares[:-1], self.coef[:-1].copy(), self.loss)
+        ending = inner.run(penalty, accuracy, max_sweeps)
+        new = old + (pull - rest.drift[0]) / root
+        if share and not new * old > 0:
+            return super().run(penalty, accuracy, max_sweeps)
+        self.coef[:-1], self.coef[-1] = inner.coef, new
+        return ending

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, take_rows, to_scipy
 from fastml._engines.moments import Moments, cross_moments
-from fastml._kernels.design import add_rows, sparse_times_dense
+from fastml._kernels.design import add_chosen_products, add_rows, sparse_times_dense
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks, reduce_blocks
 
@@ -97,10 +97,11 @@ def weighted_scatter(X: Matrix, weights: Array) -> Moments:
         return cross_moments(X, frozen(weights))
     mass = weights.sum(keepdims=True)
     origin = X[weights.argmax()].astype(np.float64)
-    centred = X - origin
-    offset = weights @ centred / (mass[0] or 1.0)
-    centred -= offset
-    scatter = (centred.T * weights) @ centred
+    centred = X.T.astype(np.float64, order="C")  # NumPy's loops are slow along short rows
+    centred -= origin[:, None]
+    offset = centred.dot(weights) / (mass[0] or 1.0)
+    centred -= offset[:, None]
+    scatter = (centred * weights).dot(centred.T)
     return Moments(mass, origin, offset, scatter.diagonal(), scatter)
 
 
@@ -145,6 +146,28 @@ def transpose_times(X: Matrix, factors: Array) -> Array:
         return sums
 
     return reduce_blocks(block, np.add, X.shape[0], pass_cost(X), block_step(X))
+
+
+def chosen_products(X: Csr, weights: Array, columns: Array, fresh: Array) -> tuple[Array, int]:
+    """Weighted products of ``columns[fresh]`` with all `columns` and then with a column of ones.
+
+    Also the number of values that `columns` store.
+    """
+    places, rows = np.full(X.shape[1], -1, np.int32), np.full(len(columns), -1)
+    places[columns], rows[fresh] = np.arange(len(columns)), np.arange(len(fresh))
+    given, shape = (X, frozen(weights), places, rows), (len(fresh), len(columns) + 1)
+
+    def block(start: int, stop: int) -> tuple[Array, int]:
+        out, found = np.zeros(shape), np.empty(2 * shape[1], np.intp)
+        return out, add_chosen_products(*given, found, out, start, stop)
+
+    def merge(a: tuple[Array, int], b: tuple[Array, int]) -> tuple[Array, int]:
+        return np.add(a[0], b[0], out=a[0]), a[1] + b[1]
+
+    cost = 4 * pass_cost(X)
+    # Few blocks, since each zeroes and merges a whole result.
+    pairs = max(1, int(X.shape[0] * cost / (100 * shape[0] * shape[1])))
+    return reduce_blocks(block, merge, X.shape[0], cost, -(-X.shape[0] // (2 * pairs)))
 
 
 def sparse_product(X: Csr, factor: Array) -> Array:

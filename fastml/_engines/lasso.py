@@ -6,20 +6,22 @@ its solution, so solving it again at the next penalty of a path starts warm.
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastml._engines.coordinate_descent import Accuracy, Descent, Penalty, on_columns
+from fastml._engines.coordinate_descent import Accuracy, ColumnDescent, Descent, Penalty, on_columns
 from fastml._engines.design import (
     NotFiniteError,
+    chosen_products,
     columns_with_ones,
     sampled_spread,
     shift_far_columns,
     times,
     transpose_times,
 )
-from fastml._engines.matrix import frozen, to_scipy
+from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments, cross_moments
 from fastml._kernels.coordinate_descent import CYCLE, Gram, duality_gap
 from fastml._kernels.rows import Array, Csr, Matrix
@@ -27,6 +29,7 @@ from fastml._runtime.pool import map_blocks
 from fastml._runtime.progress import Progress
 
 _LARGEST_GRAM = 4096  # columns, 128 MiB
+_LARGEST_SPARSE_GRAM = 2048
 _FEWEST_ADMITTED = 100
 _NEARLY = 0.9  # the share of the L1 penalty at which a slope makes its column worth holding
 
@@ -241,18 +244,39 @@ class DenseProblem(_WorkingSetProblem):
 
 
 class SparseProblem(_WorkingSetProblem):
-    """Sweeps the members' stored values. The intercept is one more coordinate."""
+    """Keeps the members' Gram matrix while it pays, and then sweeps their stored values.
+
+    The intercept is one more coordinate.
+    """
 
     def __init__(self, X: Csr, y: Array, weights: Array, fit_intercept: bool, start: Array) -> None:
         shifted: Matrix = X
         self._origin = np.zeros(len(start))
         if fit_intercept:
-            shifted, self._origin = shift_far_columns(X, sampled_spread(X, weights), 1)
+            shifted, self._origin = shift_far_columns(X, sampled_spread(X, weights), 3)
         super().__init__(shifted, y, weights, fit_intercept, start)
-        self._columns = columns_with_ones(shifted)
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._diagonal = to_scipy(self._columns).power(2, np.float64) @ self._weights
+        self._gram: Array | None = np.ones((1, 1))  # a column of ones is last
+        self._stored = 0  # about how many values the members have
         self._start()
+
+    @cached_property
+    def _columns(self) -> Matrix:
+        return columns_with_ones(self._X)
+
+    def _admit(self, features: Array, slots: Array) -> None:
+        held, old = len(self._members), self._gram
+        super()._admit(features, slots)
+        count, self._gram = len(self._members), None
+        cheap_sweeps = count <= _LARGEST_SPARSE_GRAM and count**2 <= 8 * self._stored + 1e5
+        if old is None or not cheap_sweeps or self._stored > 128 * len(self._y):
+            return
+        assert isinstance(self._X, Csr)
+        slots = np.append(slots, np.arange(held, count))
+        products, self._stored = chosen_products(self._X, self._weights, self._members, slots)
+        self._gram = gram = np.empty((count + 1, count + 1))
+        gram[:held, :held], gram[-1, -1] = old[:-1, :-1], 1
+        gram[-1, :held] = gram[:held, -1] = old[-1, :-1]
+        gram[:, slots], gram[slots] = products.T, products
 
     @property
     def intercept(self) -> float:
@@ -265,12 +289,15 @@ class SparseProblem(_WorkingSetProblem):
 
     def _descent(self) -> Descent:
         extra = np.zeros(int(self._fit_intercept), np.intp)
-        rows = np.append(self._members, extra + len(self.coef))
         slopes = np.append(self.slopes[self._members], extra)
-        model = on_columns(slopes, self._columns, rows, np.zeros(len(rows)), self._weights[None])
         shares = np.append(self._shares[self._members], extra)
-        coef = np.append(self.coef[self._members], extra)
-        return Descent(model, self._diagonal[rows], shares, coef, self._loss)
+        rest = shares, np.append(self.coef[self._members], extra), self._loss
+        if self._gram is not None:
+            diagonal = self._gram.diagonal()[: len(slopes)]
+            return Descent(Gram(slopes, frozen(self._gram)), diagonal, *rest)
+        rows = np.append(self._members, extra + len(self.coef))
+        model = on_columns(slopes, self._columns, rows, np.zeros(len(rows)), self._weights[None])
+        return ColumnDescent(model, model.h, self._fit_intercept, *rest)
 
 
 def moments_pay(X: Matrix, many_solves: bool) -> bool:

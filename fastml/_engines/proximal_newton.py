@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastml._engines.coordinate_descent import Accuracy, Descent, Penalty, on_columns
+from fastml._engines.coordinate_descent import Accuracy, ColumnDescent, Descent, Penalty, on_columns
 from fastml._engines.data_fit import DataFit, Evaluation
 from fastml._engines.design import NotFiniteError, Spread
-from fastml._engines.matrix import frozen, to_scipy
+from fastml._engines.matrix import frozen
 from fastml._engines.quasi_newton import Solution, Stopping, backtrack, steepest_slope
 from fastml._kernels.coordinate_descent import Gram
 from fastml._kernels.rows import Array, Csr
@@ -29,13 +29,9 @@ def _descent(
     if pays or not fit.has_rows:
         hessian = fit.hessian(features, outputs, np.zeros(X.shape[1]))
         return Descent(Gram(slopes, frozen(hessian)), hessian.diagonal(), shares, coef), 500
-    curvatures, diagonal = fit.diagonal_curvatures(), np.empty(len(members))
-    columns = to_scipy(fit.columns)
-    for k, weights in enumerate(curvatures):
-        chosen = columns[features[outputs == k]].astype(np.float64, copy=False)
-        diagonal[outputs == k] = (chosen * chosen) @ weights
     model = on_columns(slopes, fit.columns, features, outputs, *fit.factored_curvatures())
-    return Descent(model, diagonal, shares, coef), 50
+    centre = not fit.coupled and features[-1] == X.shape[1]
+    return ColumnDescent(model, fit.diagonal_curvatures(), centre, shares, coef), 50
 
 
 def minimise(
@@ -49,7 +45,9 @@ def minimise(
     size = Spread(0 * spread.mean, np.hypot(*spread))
 
     def cost(theta: Array) -> float:
-        return float((shares.T @ (l1 * np.abs(theta) + l2 / 2 * theta * theta)).sum())
+        support = np.flatnonzero(theta != 0)
+        w = theta.flat[support]
+        return float(shares[support // fit.shape[1], 0] @ (l1 * np.abs(w) + l2 / 2 * w * w))
 
     def evaluate(theta: Array) -> Evaluation:
         value, gradient = fit.evaluate(theta)
@@ -63,7 +61,7 @@ def minimise(
     gain, finished, rounding = math.inf, True, 8 * float(np.finfo(fit.dtype).eps)
     with Progress("proximal Newton", stopping.max_iter) as progress:
         for iteration in range(stopping.max_iter + 1):
-            support = np.flatnonzero(theta)
+            support = np.flatnonzero(theta != 0)
             violation = np.maximum(np.abs(gradient) - l1 * shares, 0)
             w, share = theta.flat[support], shares[support // fit.shape[1], 0]
             violation.flat[support] = gradient.flat[support] + share * (l1 * np.sign(w) + l2 * w)
@@ -74,7 +72,7 @@ def minimise(
             if iteration == stopping.max_iter:
                 break
             violation[-1], violation.flat[support] = np.inf if intercept_share < math.inf else 0, 0
-            wanted, room = np.flatnonzero(violation), max(_FEWEST_ADMITTED, len(support))
+            wanted, room = np.flatnonzero(violation > 0), max(_FEWEST_ADMITTED, len(support))
             complete = len(wanted) <= room
             if not complete:
                 wanted = wanted[np.argpartition(-violation.flat[wanted], room)[:room]]

@@ -25,6 +25,7 @@ class Columns(NamedTuple):
     """Row i adds ``sum_k h[k, i] * (D[k, i] - M[i]) * D[k, i] / 2`` to a linear function.
 
     D is the change in class k's score, and ``M = sum_k p[k] * D[k]`` under a softmax, else 0.
+    Eliminating an intercept subtracts ``drift² / 2``, which centres columns but keeps them sparse.
     """
 
     slopes: Array  # current only when a gap has just been measured
@@ -36,6 +37,8 @@ class Columns(NamedTuple):
     p: Array  # empty without a softmax
     hD: Array
     M: Array
+    leans: Array
+    drift: Array  # one value: the steps so far times `leans`
 
 
 def slope_along(model: Gram | Columns, j: int) -> float:
@@ -54,11 +57,12 @@ def _column_slope(model: Columns, j: int) -> float:
     for at in range(start, stop if model.p.size else start):
         i = column_at(X, start, at)
         change -= peek(values(X), at) * peek(model.h, base + i) * peek(model.M, i)
-    return model.first_slopes[j] - change
+    return model.first_slopes[j] - change + peek(model.leans, j) * peek(model.drift, 0)
 
 
 def _column_move(model: Columns, j: int, step: float) -> None:
     X, base = model.matrix, model.classes[j] * model.h.shape[1]
+    poke(model.drift, 0, peek(model.drift, 0) + step * peek(model.leans, j))
     start, stop = row_span(X, model.rows[j])
     for at in range(start, stop):
         i = base + column_at(X, start, at)
@@ -84,6 +88,20 @@ def _(model: Any, j: Any) -> Any:
 @specialise(move_along)
 def _(model: Any, j: Any, step: Any) -> Any:
     return _gram_move if model.instance_class is Gram else _column_move
+
+
+@kernel(math="reordered")
+def column_moments(model: Columns, weights: Array, sums: Array, squares: Array) -> None:
+    """Of each coordinate's column, weighted by its class's row of `weights`."""
+    X = model.matrix
+    for j in range(len(sums)):
+        start, stop = row_span(X, model.rows[j])
+        base, first, second = model.classes[j] * weights.shape[1], 0.0, 0.0
+        for at in range(start, stop):
+            term = peek(values(X), at) * peek(weights, base + column_at(X, start, at))
+            first, second = first + term, second + term * peek(values(X), at)
+        poke(sums, j, first)
+        poke(squares, j, second)
 
 
 @kernel

@@ -33,6 +33,37 @@ def add_rows(X: Matrix, factors: Array, out: Array, start: int, stop: int) -> No
 
 
 @kernel
+def add_chosen_products(
+    X: Csr, weights: Array, places: Array, fresh: Array, found: Array, out: Array, start: int,
+    stop: int,
+) -> int:  # fmt: skip
+    """Add weighted products of pairs of columns to ``out[fresh[a], b]``, for places a and b.
+
+    Column j has the place ``places[j]``, and a column of ones the last. -1 leaves a column out, or
+    in `fresh` a place. `found` is scratch for a row. Returns how many values have a place.
+    """
+    width, stored = out.shape[1], 0
+    for i in range(start, stop):
+        first, end = row_span(X, i)
+        count = 0
+        for at in range(first, end):
+            place = peek(places, peek(X.indices, at))
+            poke(found, 2 * count, at)
+            poke(found, 2 * count + 1, place)
+            count += place >= 0
+        stored += count
+        for a in range(count):
+            row = peek(fresh, peek(found, 2 * a + 1)) * width
+            if row >= 0:
+                factor = peek(weights, i) * peek(X.data, peek(found, 2 * a))
+                poke(out, row + width - 1, peek(out, row + width - 1) + factor)
+                for b in range(count):
+                    to = row + peek(found, 2 * b + 1)
+                    poke(out, to, peek(out, to) + factor * peek(X.data, peek(found, 2 * b)))
+    return stored
+
+
+@kernel
 def sparse_times_dense(X: Csr, factor: Array, out: Array, start: int, stop: int) -> None:
     """``out[start:stop] = X[start:stop] @ factor``, for a factor of a few columns."""
     width, like, last = factor.shape[1], zeros(np.float64, 1), len(X.data) - 1
