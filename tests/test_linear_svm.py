@@ -25,10 +25,10 @@ def problem(n_rows, n_features, n_classes=2, seed=0):
     return X * (rng.random(X.shape) < 0.7), y
 
 
-def machine(loss, **options):
+def machine(loss, epsilon=0.3, **options):
     if "hinge" in loss:
         return LinearSVC(loss=loss, random_state=0, **options)
-    return LinearSVR(loss=loss, epsilon=0.3, random_state=0, **options)
+    return LinearSVR(loss=loss, epsilon=epsilon, random_state=0, **options)
 
 
 def objective(model, X, y, weights):
@@ -42,15 +42,22 @@ def objective(model, X, y, weights):
     loss=st.sampled_from(LOSSES),
     C=st.sampled_from([0.02, 1]),
     bias=st.sampled_from([0, 1, 2.5]),
+    epsilon=st.sampled_from([0, 0.3]),
 )
-def test_both_solvers_reach_the_twins_objective(shape, loss, C, bias):
+def test_both_solvers_reach_the_twins_objective(shape, loss, C, bias, epsilon):
     X, y = problem(*shape)
     y, weights = 2.0 * y - 1, (np.arange(len(y)) + 1.0) % 3
-    A, epsilon = np.c_[X, np.full(len(X), bias)], 0.3 * ("hinge" not in loss)
+    A, epsilon = np.c_[X, np.full(len(X), bias)], epsilon * ("hinge" not in loss)
     coef = twin.linear_svm(A, y, C * weights, loss, epsilon)
     want = twin.objective(A, y, C * weights, coef, loss, epsilon)
     model = machine(
-        loss, C=C, fit_intercept=bias > 0, intercept_scaling=bias or 1, tol=1e-8, max_iter=10**4
+        loss,
+        epsilon,
+        C=C,
+        fit_intercept=bias > 0,
+        intercept_scaling=bias or 1,
+        tol=1e-8,
+        max_iter=10**4,
     )
     for passes in (0, 10**4):
         with pytest.MonkeyPatch.context() as patch:

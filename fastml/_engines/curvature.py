@@ -54,20 +54,22 @@ def centred_inverse(moments: Moments, ridge: Ridge) -> Inverse:
     else:
         moments.scatter.flat[:: len(moments.squares) + 1] += ridge.coef
         inner = cholesky_inverse(moments.scatter)
-    mean, mass = moments.mean[:, None], float(moments.weight[0])
+    flat_mean = moments.mean
+    mean, mass = flat_mean[:, None], float(moments.weight[0])
     mass = mass if mass > 1e-200 else 1.0
     lean = inner(mean.copy()) if ridge.intercept else mean
     slack = 1 / ridge.intercept + 1 / mass + np.vdot(mean, lean) if ridge.intercept else math.inf
 
     def solve(gradient: Array) -> Array:
         step, pull = np.empty(gradient.shape), gradient[-1]
-        np.subtract(gradient[:-1], np.dot(mean, pull[None], out=step[:-1]), out=step[:-1])
-        step[:-1] = inner(step[:-1])
-        step[-1] = pull / mass - mean[:, 0] @ step[:-1]
+        coef = step[:-1]
+        coef[:] = inner(np.subtract(gradient[:-1], mean.dot(pull[None], coef), coef))
+        intercept = pull / mass - flat_mean.dot(coef)
         if ridge.intercept:
-            restraint = step[-1] / slack
-            step[:-1] += lean * restraint
-            step[-1] = restraint / ridge.intercept
+            restraint = intercept / slack
+            coef += lean.dot(restraint[None])
+            intercept = restraint / ridge.intercept
+        step[-1] = intercept
         return step
 
     return solve
