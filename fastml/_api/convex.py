@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._api.inputs import check_weights, require_finite
 from fastml._api.targets import check_labels, class_weights, encode_labels
-from fastml._engines.design import NotFiniteError
+from fastml._engines.origins import NotFiniteError
 from fastml._kernels.rows import Array, Matrix
 
 

@@ -15,6 +15,12 @@ from fastml._api.inputs import check_X, float_dtype, require_finite
 from fastml._api.sparse_results import csr_result
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen
+from fastml._engines.softmax import (
+    log_softmax,
+    softmax,
+    two_class_log_probabilities,
+    two_class_probabilities,
+)
 from fastml._kernels.rows import Array
 
 
@@ -81,6 +87,20 @@ class LinearClassifier(ClassifierMixin, LinearModel):
                 f"coef_ has {n_outputs} row(s), but there are {len(classes)} classes_."
             )
         return classes.take(picks)
+
+
+class SoftmaxClassifier(LinearClassifier):
+    """Scores are log odds: of the second class, or of each class up to a constant."""
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, in the order of `classes_`, for each row."""
+        scores = self.decision_function(X)
+        return two_class_probabilities(scores) if scores.ndim == 1 else softmax(scores)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        scores = self.decision_function(X)
+        return two_class_log_probabilities(scores) if scores.ndim == 1 else log_softmax(scores)
 
 
 class Sparsifiable(LinearModel):

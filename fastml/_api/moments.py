@@ -7,8 +7,8 @@ import numpy as np
 
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_weights, check_X, require_finite
-from fastml._engines.centred import Projection
 from fastml._engines.moments import Moments
+from fastml._engines.projection import Projection
 from fastml._kernels.rows import Array, Matrix
 
 

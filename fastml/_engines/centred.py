@@ -2,24 +2,20 @@
 
 import operator
 from collections.abc import Callable
-from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml._engines.linear import apply_linear
-from fastml._engines.matrix import dense_rows, frozen, row_length, to_scipy
+from fastml._engines.chunks import fold_chunks, stack_chunks
+from fastml._engines.matrix import dense_rows, row_length, to_scipy
 from fastml._engines.memory import require_memory
-from fastml._kernels.centred import sweep_rows
+from fastml._engines.origins import shift_full_columns
+from fastml._engines.products import sweep, times, transpose_times
 from fastml._kernels.rows import Array, Csr, Matrix
-from fastml._runtime.blas import serial_blas
-from fastml._runtime.pool import map_blocks, reduce_blocks
-from fastml._runtime.progress import Progress
+from fastml._runtime.pool import map_blocks
 
-_NOTHING = frozen(np.empty(0))
-_CHUNK_VALUES = 2**15
-_FEWEST_CHUNK_ROWS = 256
 _SMALL_SPARSE = 2**20
 
 
@@ -38,85 +34,6 @@ def may_copy(X: Matrix) -> bool:
     return not isinstance(X, Csr) or X.shape[0] * X.shape[1] <= _SMALL_SPARSE
 
 
-def fold_chunks(
-    work: Callable[[slice], Any], merge: Callable[[Any, Any], Any], shape: tuple[int, ...],
-    outputs: float, fewest: int = _FEWEST_CHUNK_ROWS,
-) -> Any:  # fmt: skip
-    """Fold `work` over slices of rows that fit in cache; it makes `outputs` numbers from a row."""
-    n_rows, depth = shape
-    size = max(fewest, _CHUNK_VALUES // depth)
-
-    def chunk(first: int, stop: int) -> Any:
-        rows = slice(first, min(first + size, stop))
-        result = work(rows)
-        progress.advance(rows.stop - first)
-        return result
-
-    def block(start: int, stop: int) -> Any:
-        return reduce(merge, (chunk(first, stop) for first in range(start, stop, size)))
-
-    if n_rows * depth * outputs <= _CHUNK_VALUES:  # BLAS starts no threads for so little
-        return work(slice(0, n_rows))
-    with serial_blas, Progress("Products", n_rows, "row") as progress:
-        return reduce_blocks(block, merge, n_rows, 10 + depth * (1 + outputs / 20), size)
-
-
-def stack_chunks(
-    work: Callable[[slice], Array], shape: tuple[int, ...], out: Array, outputs: float
-) -> Array:
-    """Fill the rows of `out` with `work`. NaN passes through silently, for the caller to find."""
-
-    def fill(rows: slice) -> None:
-        with np.errstate(invalid="ignore", over="ignore"):
-            out[rows] = work(rows)
-
-    fold_chunks(fill, lambda *_: None, shape, outputs)
-    return out
-
-
-class Projection(NamedTuple):
-    """``(X - origin) @ directions.T + bias``. The first two have the type of X."""
-
-    origin: Array | None
-    directions: Array
-    bias: Array
-
-    @classmethod
-    def of(cls, mean: Array, directions: Array, dtype: DTypeLike, spread: Array | float) -> Self:
-        """``(X - mean) @ directions.T``, whose columns have about the given `spread`.
-
-        Shifting X costs a pass, so a mean too small to swamp the result goes into the bias.
-        """
-        origin = mean.astype(dtype)
-        if (np.abs(directions) @ np.abs(mean) <= 64 * spread).all():
-            return cls(None, frozen(directions, dtype), -directions @ mean)
-        return cls(origin, frozen(directions, dtype), directions @ (origin - mean))
-
-    def apply(self, X: Matrix) -> tuple[Array, bool]:
-        """The result, and whether X was shown to be finite. Sparse rows are never shifted."""
-        origin, directions, bias = self
-        if not len(bias):
-            return np.empty((X.shape[0], 0), X.dtype), False
-        if origin is None:
-            return apply_linear(X, directions, bias)
-        if isinstance(X, Csr):
-            return apply_linear(X, directions, bias - directions @ origin.astype(np.float64))
-        out, rest = np.empty((len(X), len(bias)), X.dtype), bias.astype(X.dtype)
-        stack_chunks(lambda rows: (X[rows] - origin) @ directions.T + rest, X.shape, out, len(bias))
-        return out, bool(np.isfinite(out[:, 0]).all())
-
-
-def _shift_full_columns(X: Csr, mean: Array) -> tuple[Csr, Array]:
-    """Centre the columns that have no zeros, the only ones that can be far from zero."""
-    first = X.indices[: X.indptr[1]]
-    nearby = np.abs(X.data[: len(first)] - mean[first]) < 1e-2 * np.abs(mean[first])
-    if not nearby.any():
-        return X, mean
-    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-    shift = np.where(full, mean, 0.0)
-    return X._replace(data=frozen(X.data - shift[X.indices])), mean - shift
-
-
 class Design:
     """Products with Z, in float64. A mean of None stands for a model without an intercept."""
 
@@ -124,7 +41,7 @@ class Design:
         self.shape, self.weights, self.centred = X.shape, weights, mean is not None
         self.X, self.mean = X, np.zeros(X.shape[1]) if mean is None else mean
         if isinstance(X, Csr) and mean is not None:
-            self.X, self.mean = _shift_full_columns(X, mean)
+            self.X, self.mean = shift_full_columns(X, mean)
 
     @cached_property
     def roots(self) -> Array:
@@ -168,7 +85,8 @@ class Design:
     def times(self, matrix: Array) -> Array:
         """``Z @ matrix``."""
         if isinstance(self.X, Csr):
-            return self.weigh(np.stack([self._sweep(v, None, False)[0] for v in matrix.T], axis=1))
+            images = [times(self.X, v, -float(self.mean @ v)) for v in matrix.T]
+            return self.weigh(np.stack(images, axis=1))
         out = np.empty((self.shape[0], matrix.shape[1]))
         return stack_chunks(lambda rows: self.rows(rows) @ matrix, self.shape, out, out.shape[1])
 
@@ -176,7 +94,8 @@ class Design:
         """``Z.T @ matrix``."""
         n_rows, d = self.shape
         if isinstance(self.X, Csr):
-            sums = [self._sweep(None, u, True, False)[1] for u in self.weigh(np.array(matrix)).T]
+            weighted = self.weigh(np.array(matrix)).T
+            sums = [transpose_times(self.X, u) - self.mean * u.sum() for u in weighted]
             return np.reshape(sums, (-1, d)).T
         if n_rows > d:
             return self.fold(lambda rows: self.rows(rows).T @ matrix[rows], matrix.shape[1])
@@ -184,38 +103,21 @@ class Design:
         X, mean = self.X.T, self.mean[:, None]
         return stack_chunks(lambda j: (X[j] - mean[j]) @ weighted, X.shape, out, out.shape[1])
 
-    def _sweep(
-        self, vector: Array | None, given: Array | None, back: bool, weighted: bool = True
-    ) -> tuple[Array, Array]:
-        """``r = (X - mean) @ vector + given``; with `back`, ``(X - mean).T @ (weights * r)``."""
-        X, (n_rows, d) = self.X, self.shape
-        assert isinstance(X, Csr)
-        weights = self.weights if weighted and self.weights is not None else _NOTHING
-        shift = 0.0 if vector is None else -float(self.mean @ vector)
-        v, g = (_NOTHING if part is None else frozen(part, np.float64) for part in (vector, given))
-        results = np.empty(n_rows)
-
-        def block(start: int, stop: int) -> Array:
-            sums = np.zeros(d if back else 0)
-            sweep_rows(X, v, shift, g, weights, results, sums, start, stop)
-            return sums
-
-        cost = 10 + 2 * row_length(X)
-        # Each block fills and adds a vector of its own, so there are few.
-        blocks = 2 ** max(int(n_rows * cost / (20 * d + 200_000)).bit_length() - 1, 1)
-        sums = reduce_blocks(block, operator.iadd, n_rows, cost, -(-n_rows // blocks))
-        if back and self.centred:
-            sums -= self.mean * (weights @ results if len(weights) else results.sum())
+    def _sweep(self, vector: Array, given: Array | None = None) -> tuple[Array, Array]:
+        """``r = (X - mean) @ vector + given``, and ``(X - mean).T @ (weights * r)``."""
+        results, sums = sweep(self.X, vector, -float(self.mean @ vector), given, self.weights)
+        if self.centred:
+            sums -= self.mean * (results.sum() if self.weights is None else self.weights @ results)
         return results, sums
 
     def gram_times(self, vector: Array) -> Array:
         """``Z.T @ Z @ vector`` for a sparse Z, in one pass."""
-        return self._sweep(vector, None, True)[1]
+        return self._sweep(vector)[1]
 
     def residuals(self, Y: Array, coef: Array) -> tuple[Array, Array]:
         """``Z.T @ R`` and the squared norms of ``R = sqrt(weights) * Y - Z @ coef``."""
         if isinstance(self.X, Csr):
-            pairs = [self._sweep(-b, y, True) for y, b in zip(Y.T, coef.T, strict=True)]
+            pairs = [self._sweep(-b, y) for y, b in zip(Y.T, coef.T, strict=True)]
             squares = [np.sum((self.roots * errors) ** 2) for errors, _ in pairs]
             return np.stack([sums for _, sums in pairs], axis=1), np.array(squares)
 

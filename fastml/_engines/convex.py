@@ -8,7 +8,7 @@ from fastml._engines import proximal_newton, quasi_newton
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import Ridge
 from fastml._engines.data_fit import DataFit
-from fastml._engines.design import Spread, sampled_spread, shift_far_columns
+from fastml._engines.origins import Spread, sampled_spread, shift_far_columns
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import SQUARED, Loss
 from fastml._kernels.rows import Array, Matrix

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from fastml._engines.data_fit import DataFit
-from fastml._engines.design import NotFiniteError
 from fastml._engines.matrix import row_length
 from fastml._engines.moments import Moments
+from fastml._engines.origins import NotFiniteError
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import run_tasks
 

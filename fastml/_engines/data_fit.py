@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from fastml._engines.design import (
+from fastml._engines.matrix import frozen, row_length, take_rows, to_scipy
+from fastml._engines.moments import Moments, moments
+from fastml._engines.pairwise import panel_width
+from fastml._engines.products import (
     block_step,
     columns_with_ones,
     pass_cost,
     sparse_product,
     weighted_scatter,
 )
-from fastml._engines.matrix import frozen, row_length, take_rows, to_scipy
-from fastml._engines.moments import Moments, moments
-from fastml._engines.pairwise import panel_width
 from fastml._kernels.data_fit import draw_evenly, single_output_pass, softmax_losses, softmax_pass
 from fastml._kernels.losses import Loss
 from fastml._kernels.pairwise import TILE_ROWS

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.centred import fold_chunks, stack_chunks
+from fastml._engines.chunks import fold_chunks, stack_chunks
 from fastml._engines.moments import Moments
 from fastml._engines.scatter import cholesky, inverse_triangle, unit_diagonal, with_positive_peaks
 from fastml._kernels.rows import Array

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from fastml._engines.design import NotFiniteError, pass_cost
 from fastml._engines.matrix import frozen
+from fastml._engines.origins import NotFiniteError
+from fastml._engines.products import pass_cost
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.dual_descent import (
     LOWER,

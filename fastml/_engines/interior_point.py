@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from fastml._engines.curvature import Inverse, Ridge, centred_inverse
-from fastml._engines.design import block_step, pass_cost, weighted_scatter
 from fastml._engines.matrix import frozen
+from fastml._engines.products import block_step, pass_cost, weighted_scatter
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.interior_point import (
     EXCESS,

@@ -12,17 +12,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastml._engines.coordinate_descent import Accuracy, ColumnDescent, Descent, Penalty, on_columns
-from fastml._engines.design import (
-    NotFiniteError,
-    chosen_products,
-    columns_with_ones,
-    sampled_spread,
-    shift_far_columns,
-    times,
-    transpose_times,
-)
 from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments, cross_moments
+from fastml._engines.origins import NotFiniteError, sampled_spread, shift_far_columns
+from fastml._engines.products import chosen_products, columns_with_ones, times, transpose_times
 from fastml._kernels.coordinate_descent import CYCLE, Gram, duality_gap
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks

@@ -18,21 +18,13 @@ from fastml._engines.lasso import (
 )
 from fastml._engines.matrix import frozen, take_rows, to_scipy
 from fastml._engines.moments import Moments, cross_moments, merge
+from fastml._engines.ridge_validation import is_partition
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import run_tasks
 from fastml._runtime.progress import Progress
 
 Fold = tuple[Array, Array]  # the numbers of the training rows and of the test rows
 _ERROR_CELLS = 2**20
-
-
-def _are_complements(folds: Sequence[Fold], n_rows: int) -> bool:
-    """Whether each row is tested once, and trains every other fold."""
-
-    def each_row_once(parts: Sequence[Array]) -> bool:
-        return bool((np.bincount(np.concatenate(parts), minlength=n_rows) == 1).all())
-
-    return each_row_once([test for _, test in folds]) and all(map(each_row_once, folds))
 
 
 def _errors_from_moments(test: Moments, path: Path) -> Array:
@@ -53,7 +45,7 @@ class CrossValidation:
         self._by_moments = moments_pay(X, many_solves=True)
         self._tested: list[Moments] = []
         # Merging costs folds² matrices, and so only pays for a few.
-        if self._by_moments and len(folds) <= 20 and _are_complements(folds, len(y)):
+        if self._by_moments and len(folds) <= 20 and is_partition(folds, len(y)):
             self._tested = [self._moments_of(test) for _, test in folds]
             self.whole = self._from_moments(reduce(merge, self._tested))
         else:

@@ -7,9 +7,9 @@ import numpy as np
 from fastml._engines.convex import SmoothProblem
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import blocks_pay, factor_cost, products_cost
-from fastml._engines.design import by_frequency, pass_cost
 from fastml._engines.dual_descent import descend_dual, row_norms
 from fastml._engines.interior_point import interior_point
+from fastml._engines.products import by_frequency, pass_cost
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import HINGE, INSENSITIVE, SQUARED, Loss
 from fastml._kernels.rows import Array, Csr, Matrix

@@ -3,11 +3,12 @@
 import numpy as np
 
 from fastml._engines.coordinate_descent import Penalty
-from fastml._engines.design import NotFiniteError, times, transpose_times
 from fastml._engines.lasso import Outcome, moments_pay, raw_products
 from fastml._engines.matrix import from_scipy, frozen, to_scipy
 from fastml._engines.memory import require_memory
 from fastml._engines.moments import cross_moments
+from fastml._engines.origins import NotFiniteError
+from fastml._engines.products import times, transpose_times
 from fastml._kernels.coordinate_descent import CYCLE
 from fastml._kernels.multi_task import sweep_features
 from fastml._kernels.rows import Array, Csr, Matrix

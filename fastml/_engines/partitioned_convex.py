@@ -12,9 +12,9 @@ from fastml._engines.convex import SmoothProblem
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import Ridge
 from fastml._engines.data_fit import DataFit, Evaluation, add_evaluations
-from fastml._engines.design import Spread, sampled_spread
 from fastml._engines.memory import require_memory
 from fastml._engines.moments import Moments, merge
+from fastml._engines.origins import Spread, sampled_spread
 from fastml._engines.partitions import Block, Partitioned, merge_each
 from fastml._engines.quasi_newton import Solution, Stopping, start_from_sample
 from fastml._kernels.losses import Loss

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastml._engines.coordinate_descent import Accuracy, ColumnDescent, Descent, Penalty, on_columns
 from fastml._engines.data_fit import DataFit, Evaluation
-from fastml._engines.design import NotFiniteError, Spread
 from fastml._engines.matrix import frozen
+from fastml._engines.origins import NotFiniteError, Spread
 from fastml._engines.quasi_newton import Solution, Stopping, backtrack, steepest_slope
 from fastml._kernels.coordinate_descent import Gram
 from fastml._kernels.rows import Array, Csr

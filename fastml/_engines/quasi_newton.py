@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dtrtrs
 
 from fastml._engines.curvature import Curvature, Ridge
 from fastml._engines.data_fit import DataFit, Evaluation
-from fastml._engines.design import NotFiniteError, Spread
+from fastml._engines.origins import NotFiniteError, Spread
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.centred import may_copy, stack_chunks
+from fastml._engines.centred import may_copy
+from fastml._engines.chunks import stack_chunks
 from fastml._engines.least_squares import Problem, factorise, refined
 from fastml._engines.memory import require_memory
 from fastml._engines.normal_equations import Factor

@@ -1,5 +1,6 @@
 """Cross-validation of least squares that reads each row once for all folds."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastml._kernels.rows import Array, Csr, Matrix
 _MOST_KEPT_VALUES = 2**26  # in the scatter matrices of all folds
 
 
-def _is_partition(splits: list[tuple[Array, Array]], n_rows: int) -> bool:
+def is_partition(splits: Sequence[tuple[Array, Array]], n_rows: int) -> bool:
     """Whether the test rows cover each row once, and every fold trains on all the others."""
     groups = [[test for _, test in splits], *splits]
     return all((np.bincount(np.concatenate(rows), minlength=n_rows) == 1).all() for rows in groups)
@@ -41,7 +42,7 @@ class Folds:
             min(self._counts) > d
             and (d <= widest_sparse or not isinstance(X, Csr))
             and len(splits) * max(d**2, n_rows, 1000 * len(splits)) <= _MOST_KEPT_VALUES
-            and _is_partition(splits, n_rows)
+            and is_partition(splits, n_rows)
         ):
             self.moments = [cross_moments(X, weights, Y, rows=test) for _, test in splits]
 

@@ -48,3 +48,18 @@ def sigmoid(scores: Array) -> Array:
 def two_class_probabilities(scores: Array) -> Array:
     """The columns ``sigmoid(-scores)`` and ``sigmoid(scores)``, each at full relative precision."""
     return _sigmoids(scores, (len(scores), 2), True)
+
+
+def two_class_log_probabilities(scores: Array) -> Array:
+    """The logarithms of `two_class_probabilities`, each at full relative precision."""
+    out = np.empty((len(scores), 2), scores.dtype)
+
+    def block(start: int, stop: int) -> None:
+        own = scores[start:stop]
+        shared = np.log1p(np.exp(-np.abs(own)))
+        np.subtract(np.minimum(-own, 0), shared, out=out[start:stop, 0])
+        np.subtract(np.minimum(own, 0), shared, out=out[start:stop, 1])
+
+    with np.errstate(under="ignore"):
+        map_blocks(block, len(scores), 20)
+    return out

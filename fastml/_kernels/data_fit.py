@@ -5,10 +5,10 @@ Arrays with an entry for each row are padded with weightless entries to whole ve
 
 import numpy as np
 
-from fastml._kernels.design import add_row
 from fastml._kernels.linear import row_dot
 from fastml._kernels.losses import Loss, evaluate, softmax_loss
 from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS, dot_tile
+from fastml._kernels.products import add_row
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (

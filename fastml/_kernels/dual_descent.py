@@ -6,8 +6,8 @@ Lin for Crammer and Singer's. The intercept is last in `theta`, and its column h
 
 import numpy as np
 
-from fastml._kernels.design import add_row
 from fastml._kernels.linear import row_dot
+from fastml._kernels.products import add_row
 from fastml._kernels.rows import Array, Matrix, row_span, values
 from fastml._kernels.sgd_rows import fetch_row
 from fastml._runtime.jit import kernel

@@ -5,8 +5,8 @@ cost, and REST is 1 less that. Their slacks are the ROOM before the hinge and th
 Its loss is ``max(shortfall, 0) - tilt * shortfall``.
 """
 
-from fastml._kernels.design import add_row
 from fastml._kernels.linear import row_dot
+from fastml._kernels.products import add_row
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import peek, poke

@@ -8,9 +8,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_matrix, check_X
 from fastml._api.moments import project
-from fastml._engines.centred import Design, Projection, stack_chunks
+from fastml._engines.centred import Design
+from fastml._engines.chunks import stack_chunks
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen
+from fastml._engines.projection import Projection
 from fastml._kernels.rows import Array
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._api.base import fits
-from fastml._api.linear import LinearClassifier
+from fastml._api.linear import SoftmaxClassifier
 from fastml._api.moments import project
 from fastml._api.params import NONE, Rule, integer, one_of
-from fastml._engines.centred import Projection
 from fastml._engines.discriminant import (
     Whitening,
     fisher_directions,
@@ -19,14 +18,14 @@ from fastml._engines.discriminant import (
     whiten_within,
 )
 from fastml._engines.moments import Moments
+from fastml._engines.projection import Projection
 from fastml._engines.scatter import SINGLE_CONDITION
-from fastml._engines.softmax import log_softmax, softmax, two_class_probabilities
 from fastml._kernels.rows import Array
 from fastml.discriminant_analysis._base import Discriminant
 
 
 class LinearDiscriminantAnalysis(
-    ClassNamePrefixFeaturesOutMixin, LinearClassifier, TransformerMixin, Discriminant
+    ClassNamePrefixFeaturesOutMixin, SoftmaxClassifier, TransformerMixin, Discriminant
 ):
     """Normal classes with one covariance: a linear classifier, and Fisher's projection.
 
@@ -167,18 +166,6 @@ class LinearDiscriminantAnalysis(
     def transform(self, X: Any) -> Array:
         """Project rows on the directions that best separate the classes."""
         return project(self, X, ("xbar_", "scalings_", "solver"), self._projection)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The posterior probability of each class, for each row."""
-        scores = self.decision_function(X)
-        return two_class_probabilities(scores) if scores.ndim == 1 else softmax(scores)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, which stays accurate where that underflows."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return -np.logaddexp(0, np.column_stack([scores, -scores]))
-        return log_softmax(scores)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

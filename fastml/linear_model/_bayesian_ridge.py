@@ -9,7 +9,8 @@ from fastml._api.inputs import check_X
 from fastml._api.moments import optional_weights
 from fastml._api.params import BOOLEAN, NONE, POSITIVE, VERBOSE, Rule, integer, real
 from fastml._api.targets import check_targets
-from fastml._engines.centred import Design, stack_chunks
+from fastml._engines.centred import Design
+from fastml._engines.chunks import stack_chunks
 from fastml._engines.memory import require_memory
 from fastml._engines.ridge_spectrum import GammaPriors, full_basis, maximise_evidence, spectrum
 from fastml._kernels.rows import Array

@@ -8,10 +8,9 @@ from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.convex import checked_start, naming_bad_values, warn_unconverged
 from fastml._api.dask_inputs import is_dask
-from fastml._api.linear import LinearClassifier, Sparsifiable
+from fastml._api.linear import SoftmaxClassifier, Sparsifiable
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.quasi_newton import Stopping
-from fastml._engines.softmax import log_softmax, softmax, two_class_probabilities
 from fastml._kernels.rows import Array
 from fastml.linear_model._logistic_rows import LocalRows, PartitionedRows
 
@@ -20,7 +19,7 @@ def _attributes(theta: Array, dtype: Any) -> dict[str, Array]:
     return {"coef_": theta[:-1].T.astype(dtype, order="C"), "intercept_": theta[-1].astype(dtype)}
 
 
-class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
+class LogisticRegression(CallbackSupportMixin, SoftmaxClassifier, Sparsifiable):
     """Logistic regression for two classes, and softmax regression for more.
 
     Minimises ``C * sum(log loss) + l1_ratio * |w|₁ + (1 - l1_ratio) * |w|² / 2``. Columns need no
@@ -155,16 +154,6 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier, Sparsifiable):
         self.n_iter_ = np.array([found.n_iter], np.int32)
         context.call_on_fit_task_end(**task, reconstruction_attributes={})
         return self
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, in the order of `classes_`."""
-        scores = self.decision_function(X)
-        return two_class_probabilities(scores) if scores.ndim == 1 else softmax(scores)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, finite even where a probability underflows."""
-        scores = self.decision_function(X)
-        return log_softmax(np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

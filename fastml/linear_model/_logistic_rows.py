@@ -10,8 +10,8 @@ from fastml._api.convex import checked_factors, classes_and_weights
 from fastml._api.inputs import check_X
 from fastml._api.partitions import LABELS, block_codes, count_classes, merge_classes, read_blocks
 from fastml._engines.convex import SmoothProblem
-from fastml._engines.design import Spread
 from fastml._engines.moments import merge
+from fastml._engines.origins import Spread
 from fastml._engines.partitioned_convex import PartitionedSmoothProblem, Recipe, spread_moments
 from fastml._engines.partitions import Block, merge_each
 from fastml._kernels.losses import Loss, named_loss

@@ -236,7 +236,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         scores = self.decision_function(X)
         with self._threads():
             if scores.ndim == 1:
-                return softmax.log_softmax(np.column_stack([np.zeros_like(scores), scores]))
+                return softmax.two_class_log_probabilities(scores)
             return softmax.log_softmax(scores if self.loss == "softmax" else log_expit(scores))
 
 

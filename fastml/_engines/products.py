@@ -1,76 +1,18 @@
-"""The design matrix of a linear model that is fitted by passes over its rows."""
+"""Products with a dense or CSR matrix as it is stored, summed in float64 on all threads."""
 
-from typing import NamedTuple
+import operator
+from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
-from fastml._engines.linear import apply_linear
-from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, take_rows, to_scipy
+from fastml._engines.matrix import frozen, row_length, to_scipy
 from fastml._engines.moments import Moments, cross_moments
-from fastml._kernels.design import add_chosen_products, add_rows, sparse_times_dense
+from fastml._kernels.products import add_chosen_products, sparse_times_dense, sweep_rows
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks, reduce_blocks
 
-_SAMPLE_VALUES, _FEWEST_SAMPLE_ROWS = 2**16, 256
+_NOTHING = frozen(np.empty(0))
 _SMALL = 2**13  # values
-
-
-class NotFiniteError(ValueError):
-    """A sum over X is not finite. The caller looks for NaN or infinity, to say where."""
-
-    def __init__(self) -> None:
-        super().__init__("The input holds values so large that their squares overflow; rescale it.")
-
-
-class Spread(NamedTuple):
-    """Rough means and standard deviations of columns."""
-
-    mean: Array
-    deviation: Array
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def sampled_spread(X: Matrix, weights: Array) -> Spread:
-    """From evenly spaced rows that have weight. A constant column's mean is exact."""
-    count = max(_FEWEST_SAMPLE_ROWS, int(_SAMPLE_VALUES / (1 + row_length(X))))
-    rows = np.arange(0, len(weights), len(weights) // count | 1)
-    if not weights[rows].all():
-        rows = np.flatnonzero(weights)
-        rows = rows[:: len(rows) // count | 1]
-    sample = take_rows(X, rows)
-    if isinstance(sample, Csr):
-        width, columns = X.shape[1], sample.indices
-        stored, first = np.bincount(columns, minlength=width), np.zeros(width)
-        first[columns] = sample.data
-        first[stored < len(rows)] = 0
-        gaps = sample.data - first[columns]
-        sums, squares = (np.bincount(columns, terms, width) for terms in (gaps, gaps * gaps))
-    else:
-        first = sample[0].astype(np.float64)
-        gaps = sample - first
-        sums, squares = gaps.sum(axis=0), np.einsum("ij,ij->j", gaps, gaps)
-    if not np.isfinite(squares).all():
-        raise NotFiniteError
-    offset = sums / len(rows)
-    return Spread(first + offset, np.sqrt(np.maximum(squares / len(rows) - offset * offset, 0)))
-
-
-def shift_far_columns(X: Matrix, spread: Spread, deviations: float) -> tuple[Matrix, Array]:
-    """X less an origin, which is 0 but in columns whose mean lies so many deviations from 0.
-
-    X is copied only if it has such a column. In a sparse X, that is one with few zeros.
-    """
-    far = np.abs(spread.mean) > deviations * spread.deviation
-    origin = np.where(far, spread.mean, 0).astype(X.dtype)
-    if far.any() and isinstance(X, Csr):
-        ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
-        shifts = ones @ sp.csr_array(origin[None])
-        shifts.sort_indices()
-        X = from_scipy(to_scipy(X) - shifts)
-    elif far.any():
-        X = frozen(X - origin)
-    return X, origin.astype(np.float64)
 
 
 def columns_with_ones(X: Matrix) -> Matrix:
@@ -117,11 +59,6 @@ def by_frequency(X: Csr) -> tuple[Csr, Array]:
     return X._replace(indices=frozen(numbers.take(X.indices))), numbers
 
 
-def times(X: Matrix, coef: Array, intercept: float = 0.0) -> Array:
-    """``X @ coef + intercept`` in float64, for one vector of coefficients."""
-    return apply_linear(X, frozen(coef[None]), np.full(1, intercept))[0][:, 0]
-
-
 def pass_cost(X: Matrix) -> float:
     """Nanoseconds for a row's dot product with one vector, or its addition to one."""
     return 4 + row_length(X) * (1.0 if isinstance(X, Csr) else X.dtype.itemsize / 20)
@@ -133,19 +70,44 @@ def block_step(X: Matrix) -> int:
     return 8 * -(-X.shape[0] // (16 * pairs))
 
 
+def _operand(vector: Array | None) -> Array:
+    return _NOTHING if vector is None else frozen(vector, np.float64)
+
+
 @np.errstate(invalid="ignore", over="ignore")
-def transpose_times(X: Matrix, factors: Array) -> Array:
-    """``factors @ X`` in float64. A dense X may be column-major."""
-    if not isinstance(X, Csr) and not X.flags.c_contiguous:
-        return times(row_major(X.T, X.dtype), factors)
-    factors = frozen(factors)
+def sweep(
+    X: Matrix, vector: Array | None, shift: float, given: Array | None, weights: Array | None
+) -> tuple[Array, Array]:
+    """``r = X @ vector + shift + given`` and ``(weights * r) @ X``, reading each row once."""
+    results, terms = np.empty(X.shape[0]), (_operand(vector), shift, _operand(given))
 
     def block(start: int, stop: int) -> Array:
         sums = np.zeros(X.shape[1])
-        add_rows(X, factors, sums, start, stop)
+        sweep_rows(X, *terms, _operand(weights), results, sums, start, stop)
         return sums
 
-    return reduce_blocks(block, np.add, X.shape[0], pass_cost(X), block_step(X))
+    cost = pass_cost(X) * (1 if vector is None else 2)
+    return results, reduce_blocks(block, operator.iadd, len(results), cost, block_step(X))
+
+
+def _is_column_major(X: Matrix) -> bool:
+    return not (isinstance(X, Csr) or X.flags.c_contiguous)
+
+
+def times(X: Matrix, vector: Array, shift: float = 0.0) -> Array:
+    """``X @ vector + shift``. A dense X may be column-major."""
+    if _is_column_major(X):
+        return transpose_times(frozen(np.transpose(X)), vector) + shift
+    results, terms = np.empty(X.shape[0]), (_operand(vector), shift, _NOTHING, _NOTHING)
+    map_blocks(partial(sweep_rows, X, *terms, results, np.empty(0)), len(results), pass_cost(X))
+    return results
+
+
+def transpose_times(X: Matrix, factors: Array) -> Array:
+    """``factors @ X``. A dense X may be column-major."""
+    if _is_column_major(X):
+        return times(frozen(np.transpose(X)), factors)
+    return sweep(X, None, 0.0, factors, None)[1]
 
 
 def chosen_products(X: Csr, weights: Array, columns: Array, fresh: Array) -> tuple[Array, int]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastml._kernels.linear import row_dot
 from fastml._kernels.rows import Array, Csr, Matrix, column_at, is_dense, row_span, values
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import fma, lanes, load_as, peek, poke, prefetch, store, zeros
@@ -27,9 +28,21 @@ def add_row(X: Matrix, i: int, factor: float, out: Array, ahead: int) -> None:
 
 
 @kernel
-def add_rows(X: Matrix, factors: Array, out: Array, start: int, stop: int) -> None:
+def sweep_rows(
+    X: Matrix, vector: Array, shift: float, given: Array, weights: Array, results: Array,
+    sums: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    """``results = X @ vector + shift + given``, then ``sums += (weights * results) @ X``.
+
+    Both use a row while it is in cache. Any array but `results` may be empty, to leave it out.
+    """
     for i in range(start, stop):
-        add_row(X, i, peek(factors, i), out, 256)
+        result = shift + (peek(given, i) if len(given) else 0.0)
+        if len(vector):
+            result += row_dot(X, i, vector, 0)
+        poke(results, i, result)
+        if len(sums):
+            add_row(X, i, result * (peek(weights, i) if len(weights) else 1.0), sums, 256)
 
 
 @kernel
