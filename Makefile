@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CYTHON_SOURCES := $(wildcard src_ext/*)
 
-.PHONY: demo test lint test-package test-bounds bench
+.PHONY: demo test lint test-package test-bounds bench sweep
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -35,6 +35,9 @@ test-bounds: .venv/installed-dev
 # One family alone: make bench FAMILY=kmeans
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(FAMILY)
+
+sweep: .venv/installed-bench
+	$(BIN)/python -m benchmarks.sweep
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -13,22 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report
+from benchmarks.host import environment, machine
 from benchmarks.workload import Workload, families
 
-# These pin OpenBLAS to an older kernel, which would slow the peers.
-BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
-
-
-def environment(**extra: str) -> dict[str, str]:
-    return {k: v for k, v in os.environ.items() if k not in BLAS_OVERRIDES} | extra
-
-
-def machine() -> dict[str, str]:
-    command = [sys.executable, "-m", "fastml", "info"]
-    lines = subprocess.check_output(command, env=environment(), text=True).splitlines()
-    facts = dict(re.split(r"\s{2,}", line, maxsplit=1) for line in lines)
-    return {name: facts[name] for name in ("processor", "vector bits", "threads", "blas")}
 
 
 def measure(family: str, library: str, pattern: str, **variables: str) -> list[dict[str, Any]]:

@@ -26,7 +26,7 @@ def ratio(records: Records, ours: str = "fastml") -> float | None:
     return records[peers[0]]["seconds"] / records[ours]["seconds"] if peers else None
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
@@ -34,12 +34,12 @@ def _duration(seconds: float) -> str:
 def _row(workload: Workload, records: Records) -> dict[str, str]:
     peers, achieved = peers_by_speed(records), ratio(records)
     pair = [records[name] for name in ("fastml", *peers[:1])]
-    times = [f"{name} {_duration(records[name]['seconds'])}" for name in peers]
+    times = [f"{name} {duration(records[name]['seconds'])}" for name in peers]
     absent = [f"{name} absent" for name in workload.contenders if name not in records]
     missed = achieved and workload.target and achieved < workload.target
     row = {
         "Workload": workload.name,
-        "fastml": _duration(pair[0]["seconds"]),
+        "fastml": duration(pair[0]["seconds"]),
         "Fastest peer": "".join(times[:1]),
         "Ratio": f"**{achieved:.1f}x**" if achieved else "",
         "Target": f"{workload.target:g}x{' missed' if missed else ''}" if workload.target else "",
@@ -56,13 +56,15 @@ def _row(workload: Workload, records: Records) -> dict[str, str]:
     return row
 
 
+def markdown(rows: list[dict[str, str]]) -> str:
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
 def table(workloads: list[Workload], results: dict[str, Any]) -> str:
     measured = results["workloads"]
     rows = [_row(w, measured[w.name]) for w in workloads if w.name in measured]
-    if not rows:
-        return "Nothing measured."
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown(rows) if rows else "Nothing measured."
 
 
 def write_family(family: str, results: dict[str, Any]) -> None:

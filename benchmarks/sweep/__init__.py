@@ -1,0 +1,1 @@
+"""Every estimator and function beside its peers, over sizes, containers and options."""

@@ -1,0 +1,1 @@
+"""Each module lists the `CASES` of one group."""
