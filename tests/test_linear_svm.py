@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastml
 from fastml._engines import linear_svm as engine
+from fastml._engines import newton
 from fastml.reference import linear_svm as twin
 from fastml.svm import LinearSVC, LinearSVR
 
@@ -44,7 +45,7 @@ def objective(model, X, y, weights):
     bias=st.sampled_from([0, 1, 2.5]),
     epsilon=st.sampled_from([0, 0.3]),
 )
-def test_both_solvers_reach_the_twins_objective(shape, loss, C, bias, epsilon):
+def test_all_solvers_reach_the_twins_objective(shape, loss, C, bias, epsilon):
     X, y = problem(*shape)
     y, weights = 2.0 * y - 1, (np.arange(len(y)) + 1.0) % 3
     A, epsilon = np.c_[X, np.full(len(X), bias)], epsilon * ("hinge" not in loss)
@@ -59,8 +60,9 @@ def test_both_solvers_reach_the_twins_objective(shape, loss, C, bias, epsilon):
         tol=1e-8,
         max_iter=10**4,
     )
-    for passes in (0, 10**4):
+    for passes, small in ((0, np.inf), (0, 0), (10**4, 0)):
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(newton, "_MOST_WORK", small)
             patch.setattr(engine, "_dual_passes", lambda *_, passes=passes: passes)
             for data in (X, sp.csr_array(X)):
                 got = objective(model.fit(data, y, weights), X, y, weights)

@@ -11,7 +11,7 @@ from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 
 import fastml
-from fastml._engines import curvature, proximal_newton
+from fastml._engines import curvature, newton, proximal_newton
 from fastml.linear_model import LogisticRegression
 from fastml.reference import logistic as twin
 
@@ -54,7 +54,9 @@ def test_every_solver_reaches_the_twins_objective(shape, C, l1_ratio, fit_interc
             assert fit_intercept or not model.intercept_.any()
 
     check()
-    with pytest.MonkeyPatch.context() as patch:  # as on wide data
+    with pytest.MonkeyPatch.context() as patch:  # as on larger, and then on wide data
+        patch.setattr(newton, "_MOST_WORK", 0)
+        check()
         patch.setattr(curvature.Curvature, "_full_cost", np.inf)
         check()
         patch.setattr(curvature, "_MOST_PRODUCTS", 0)
@@ -88,6 +90,7 @@ def test_sweeps_over_columns_handle_a_penalised_intercept(l1_ratio, seed, monkey
     X = np.c_[X + seed, np.full(60, 0.6 * seed)]  # the last competes with the intercept
     model = LogisticRegression(l1_ratio=l1_ratio, solver="liblinear", tol=1e-9, max_iter=1000)
     want = model.fit(X, y).decision_function(X)
+    monkeypatch.setattr(newton, "_MOST_WORK", 0)
     monkeypatch.setattr(proximal_newton, "_LARGEST_GRAM", 0)
     assert_allclose(model.fit(sp.csr_array(X), y).decision_function(X), want, atol=1e-4)
 

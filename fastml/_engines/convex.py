@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from fastml._engines import proximal_newton, quasi_newton
+from fastml._engines import newton, proximal_newton, quasi_newton
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import Ridge
 from fastml._engines.data_fit import DataFit
+from fastml._engines.newton import SmallDesign
 from fastml._engines.origins import Spread, sampled_spread, shift_far_columns
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import SQUARED, Loss
@@ -16,12 +17,20 @@ from fastml._kernels.rows import Array, Matrix
 _FLOAT32_TOL = 1e-5  # from here up, float32 products err far below the tolerance
 
 
+def target_spread(loss: Loss, targets: Array, weights: Array) -> float:
+    """The weighted deviation of a regression's targets; 1 for classes."""
+    if loss.kind < SQUARED:
+        return 1.0
+    mass = weights.sum()
+    return math.sqrt(weights.dot((targets - weights.dot(targets) / mass) ** 2) / mass)
+
+
 class SmoothProblem:
     """Minimises ``sum(weights * loss(targets, X @ coef + intercept))`` plus a penalty.
 
     Weights should sum to 1, since tolerances are absolute. The intercept is
     the coefficient of a constant column of height `bias`, and is penalised as such: 0 means no
-    intercept, and infinity a free one. One problem serves a whole path of penalties.
+    intercept, and infinity a free one.
     """
 
     def __init__(
@@ -37,9 +46,7 @@ class SmoothProblem:
             self._spread = self._spread._replace(mean=self._spread.mean - self._origin)
         single &= not (np.abs(self._spread.mean) > reach * self._spread.deviation).any()
         self._fit, self._bias = DataFit(X, loss, targets, weights, n_outputs, single), bias
-        self._unit = 1.0
-        if loss.kind >= SQUARED:
-            self._unit = math.sqrt(np.cov(targets, aweights=weights, ddof=0)) or 1.0
+        self._unit = target_spread(loss, targets, weights) or 1.0
 
     def solve(self, penalty: Penalty, stopping: Stopping, start: Array | None = None) -> Solution:
         """`start` and the result have a row for each feature and a last one of intercepts."""
@@ -74,3 +81,16 @@ class SmoothProblem:
     def _unshifted(self, theta: Array) -> Array:
         intercept = theta[-1] - self._origin @ theta[:-1]
         return np.vstack([theta[:-1], intercept - self._fit.coupled * intercept.mean()])
+
+
+def solve_smooth(
+    X: Matrix, small: SmallDesign | None, loss: Loss, targets: Array, weights: Array,
+    n_outputs: int, bias: float, penalty: Penalty, stopping: Stopping, start: Array | None = None,
+) -> Solution:  # fmt: skip
+    """`SmoothProblem.solve`, by plain Newton steps if one output has a `small` copy of X."""
+    if small:
+        unit = target_spread(loss, targets, weights) or 1.0
+        if found := newton.minimise(small, loss, targets, weights, penalty, stopping, start, unit):
+            return found
+    settings = n_outputs, bias, stopping.tol, penalty.l1 > 0
+    return SmoothProblem(X, loss, targets, weights, *settings).solve(penalty, stopping, start)

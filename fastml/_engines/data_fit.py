@@ -38,14 +38,16 @@ def add_evaluations(a: Evaluation, b: Evaluation) -> Evaluation:
     return a[0] + b[0], a[1] + b[1]
 
 
-def _whole_vectors(count: int) -> int:
+def whole_vectors(count: int) -> int:
     return -(-count // _PAD) * _PAD
 
 
-def _padded(entries: Array) -> Array:
-    padded = np.empty(_whole_vectors(len(entries)))
-    padded[: len(entries)], padded[len(entries) :] = entries, 0
-    return frozen(padded)
+def padded(entries: Array) -> Array:
+    """With zeros up to a whole number of the widest vectors."""
+    longer = np.empty(whole_vectors(len(entries)))
+    longer[: len(entries)], longer[len(entries) :] = entries, 0
+    longer.setflags(write=False)
+    return longer
 
 
 class DataFit:
@@ -62,7 +64,7 @@ class DataFit:
     ) -> None:  # fmt: skip
         self.X, self.loss, self.shape = X, loss, (X.shape[1] + 1, n_outputs)
         self.n_rows, self.coupled = X.shape[0], n_outputs > 1
-        self._targets, self._weights = _padded(targets), _padded(weights)
+        self._targets, self._weights = padded(targets), padded(weights)
         self._single_precision = single_precision
         in_tiles = self.coupled and not isinstance(X, Csr)
         self.dtype = X.dtype if single_precision and in_tiles else np.dtype(np.float64)
@@ -84,7 +86,7 @@ class DataFit:
         )  # fmt: skip
 
     def _single_block(self, theta: Array, start: int, stop: int) -> Evaluation:
-        run = np.zeros(_whole_vectors(int(_RUN_VALUES / (1 + row_length(self.X))) + 1))
+        run = np.zeros(whole_vectors(int(_RUN_VALUES / (1 + row_length(self.X))) + 1))
         gradient = np.zeros(self.shape)
         value = single_output_pass(
             self.X, theta, self.loss, *self._rows, run, gradient, start, stop

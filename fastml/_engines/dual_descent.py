@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from fastml._engines.convex import target_spread
 from fastml._engines.matrix import frozen
 from fastml._engines.origins import NotFiniteError
 from fastml._engines.products import pass_cost
@@ -97,9 +98,7 @@ def descend_dual(
     records[:, LOWER] = np.where(regression | (targets < 0), -limit, 0)
     if not kinked:
         np.divide(0.5, costs, out=records[:, RIDGE], where=costs > 0)
-    unit = 0.5
-    if regression:
-        unit = math.sqrt(np.cov(targets, aweights=costs, ddof=0)) or np.abs(targets).max()
+    unit = (target_spread(loss, targets, costs) or np.abs(targets).max()) if regression else 0.5
     sweep = partial(sweep_rows, X, records, loss.threshold * regression, bias * share**0.5, theta)
     rows, cost = np.flatnonzero((costs > 0) & (records[:, NORM] > 0)), 2 * pass_cost(X)
     stopping = stopping._replace(tol=stopping.tol * unit)

@@ -6,78 +6,115 @@ Two sides that meet are one hinge, tilted so that it rises both ways.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrs
 
 from fastml._engines.curvature import Inverse, Ridge, centred_inverse
+from fastml._engines.data_fit import padded, whole_vectors
 from fastml._engines.matrix import frozen
-from fastml._engines.products import block_step, pass_cost, weighted_scatter
+from fastml._engines.moments import cross_moments
+from fastml._engines.newton import SmallDesign, factor_of, is_well_conditioned
+from fastml._engines.products import times, transpose_times
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.interior_point import (
     EXCESS,
-    RECORD,
+    FIELDS,
     REST,
     ROOM,
     SHARE,
     SHORTFALL,
     SIGN,
-    add_pulls,
     follow_step,
+    row_pulls,
     take_step,
 )
 from fastml._kernels.losses import HINGE, Loss
 from fastml._kernels.rows import Array, Matrix
-from fastml._runtime.pool import map_blocks, reduce_blocks
+from fastml._runtime.pool import map_blocks
 from fastml._runtime.progress import Progress
 
-_HINGE_COST = 6  # nanoseconds in one kernel
+_HINGE_COST = 4  # nanoseconds in one kernel
+
+
+class _Algebra(NamedTuple):
+    """What a step needs of X with its column of ones. Vectors over the rows are padded."""
+
+    stiffness: Array  # the penalty's second derivatives
+    scores: Callable[[Array], Array]
+    pulled: Callable[[Array], Array]
+    inverse: Callable[[Array], Inverse]  # of the Hessian with these curvatures
+
+
+def _of_rows(X: Matrix, bias: float) -> _Algebra:
+    n_rows, ridge = X.shape[0], Ridge(1.0, bias**-2 if bias else math.inf)
+    padding = np.zeros(whole_vectors(n_rows) - n_rows)
+
+    def inverse(curvatures: Array) -> Inverse:
+        solve = centred_inverse(cross_moments(X, frozen(curvatures[:n_rows])), ridge)
+        return lambda gradient: solve(gradient[:, None])[:, 0]
+
+    return _Algebra(
+        np.append(np.ones(X.shape[1]), ridge.intercept if bias else 0),
+        lambda step: np.append(times(X, step[:-1], float(step[-1])), padding),
+        lambda pulls: np.append(transpose_times(X, pulls[:n_rows]), pulls.sum()),
+        inverse,
+    )
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _of_copy(small: SmallDesign, costs: Array) -> _Algebra | None:
+    stiffness = small.shares**2
+    if not is_well_conditioned(small.hessian(costs, stiffness)):
+        return None
+
+    def inverse(curvatures: Array) -> Inverse:
+        factor = factor_of(small.hessian(curvatures, stiffness))
+        return lambda gradient: dpotrs(factor, gradient)[0]
+
+    return _Algebra(stiffness, small.columns.T.dot, small.columns.dot, inverse)
 
 
 class _Iterate:
-    """The coefficients and the hinges' records, with the complementarity `gap` and `objective`."""
+    """The coefficients and the hinges' fields, with the complementarity `gap` and `objective`."""
 
     def __init__(
-        self, X: Matrix, signs: Array, levels: Array, costs: Array, tilt: float, ridge: Ridge
+        self, algebra: _Algebra, signs: Array, levels: Array, costs: Array, tilt: float
     ) -> None:
-        self._tilt, self._ridge, self._curvatures = tilt, ridge, np.empty(len(costs))
-        self.theta, self._stiffness = np.zeros(X.shape[1] + 1), np.ones(X.shape[1] + 1)
-        self._stiffness[-1] = ridge.intercept if ridge.intercept < math.inf else 0
-        margin = float(np.abs(levels).mean(axis=0) @ costs / costs.sum()) or 1.0
-        hinges = np.zeros((*levels.T.shape, RECORD))
-        fields = hinges.T
+        self._algebra, self._tilt, self.theta = algebra, tilt, np.zeros(len(algebra.stiffness))
+        self._curvatures, self._pulls = np.empty((2, len(costs)))
+        margin = float(np.abs(levels).sum(axis=0) @ costs / costs.sum()) / len(levels) or 1.0
+        hinges = np.zeros((len(levels), FIELDS, len(costs)))
+        fields = hinges.swapaxes(0, 1)
         fields[SIGN], fields[SHORTFALL], fields[SHARE], fields[REST] = signs, levels, 0.5, 0.5
         fields[ROOM], fields[EXCESS] = np.maximum([-levels, levels], 0) + margin
-        self._rows, self._mass = (X, hinges, frozen(costs)), 2 * len(levels) * float(costs.sum())
-        self._blocks = len(costs), pass_cost(X) + _HINGE_COST * len(levels), block_step(X)
+        self._rows, self._mass = (hinges, costs), 2 * len(levels) * float(costs.sum())
+        self._blocks = len(costs), _HINGE_COST * len(levels), whole_vectors(1)
         self._move(0.0)
 
     def _move(self, length: float) -> None:
-        work = partial(take_step, *self._rows[1:], self._tilt, length, self._curvatures)
+        work = partial(take_step, *self._rows, self._tilt, length, self._curvatures)
         self.gap, loss = map(sum, zip(*map_blocks(work, *self._blocks), strict=True))
-        self._penalty_gradient = self._stiffness * self.theta
-        self.objective = loss + float(self._penalty_gradient @ self.theta) / 2
+        self._penalty_gradient = self._algebra.stiffness * self.theta
+        self.objective = loss + float(self._penalty_gradient.dot(self.theta)) / 2
 
     def _direction(self, inverse: Inverse, centre: float) -> tuple[Array, float, float]:
         """Newton's step towards products of multiplier and slack that all equal `centre`.
 
         Also how far it can go before something reaches zero, and the gap's second-order term.
         """
-
-        def pulls(start: int, stop: int) -> Array:
-            sums = np.zeros(len(self.theta))
-            add_pulls(*self._rows, self._tilt, centre, sums, start, stop)
-            return sums
-
-        pulled: Array = reduce_blocks(pulls, np.add, *self._blocks)
-        step = inverse((pulled - self._penalty_gradient)[:, None])[:, 0]
-        work = partial(follow_step, *self._rows, centre, step)
+        map_blocks(partial(row_pulls, *self._rows, self._tilt, centre, self._pulls), *self._blocks)
+        step = inverse(self._algebra.pulled(self._pulls) - self._penalty_gradient)
+        work = partial(follow_step, *self._rows, centre, self._algebra.scores(step))
         falls, crossed = zip(*map_blocks(work, *self._blocks), strict=True)
         return step, 1 / max(*falls, 1e-3), sum(crossed)
 
     def advance(self) -> float:
         """Take one step, and return its length."""
-        inverse = centred_inverse(weighted_scatter(self._rows[0], self._curvatures), self._ridge)
+        inverse = self._algebra.inverse(self._curvatures)
         _, reach, crossed = self._direction(inverse, 0.0)
         length = min(1.0, reach)
         shrunk = max(1 - length + length**2 * crossed / self.gap, 0.0)
@@ -89,24 +126,27 @@ class _Iterate:
 
 
 def interior_point(
-    X: Matrix, loss: Loss, targets: Array, costs: Array, bias: float, stopping: Stopping
-) -> Solution:
+    X: Matrix, small: SmallDesign | None, loss: Loss, targets: Array, costs: Array, bias: float,
+    stopping: Stopping,
+) -> Solution:  # fmt: skip
     """Minimise ``|theta|² / 2 + sum(costs * loss)``, to a relative gap of a hundredth of tol."""
-    tilt = 0.0
+    tilt, targets, costs = 0.0, padded(targets), padded(costs)
     if loss.kind == HINGE:
         signs, levels = targets[None], np.ones((1, len(targets)))
     elif loss.threshold == 0:
-        signs, levels, costs, tilt = np.ones((1, 1)), targets[None], 2 * costs, 0.5
+        signs, levels, costs, tilt = np.ones((1, 1)), targets[None], frozen(2 * costs), 0.5
     else:
         signs = np.array([[1.0], [-1.0]])
         levels = signs * targets - loss.threshold
-    point = _Iterate(X, signs, levels, costs, tilt, Ridge(1.0, bias**-2 if bias else math.inf))
-    goal, infeasible = max(stopping.tol / 100, 1e-13), 1.0
-    least = 1e-12 * point.gap
+    algebra = (small and _of_copy(small, costs)) or _of_rows(X, bias)
+    point = _Iterate(algebra, signs, levels, costs, tilt)
+    goal, infeasible, least = max(stopping.tol / 100, 1e-13), 1.0, 1e-12 * point.gap
+    iteration, converged = 0, False
     with Progress("interior point") as progress:
-        for iteration in range(1, stopping.max_iter + 1):
-            infeasible *= 1 - point.advance()
-            if point.gap <= goal * max(point.objective, least) and infeasible <= goal:
-                return Solution(point.theta[:, None], iteration, True)
+        while iteration < stopping.max_iter and not converged:
+            iteration, infeasible = iteration + 1, infeasible * (1 - point.advance())
+            converged = point.gap <= goal * max(point.objective, least) and infeasible <= goal
             progress.advance(gap=point.gap)
-    return Solution(point.theta[:, None], stopping.max_iter, False)
+    theta = np.zeros((X.shape[1] + 1, 1))
+    theta[: len(point.theta), 0] = point.theta
+    return Solution(theta, iteration, converged)

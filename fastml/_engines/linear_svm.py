@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastml._engines.convex import SmoothProblem
+from fastml._engines.convex import solve_smooth
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.curvature import blocks_pay, factor_cost, products_cost
 from fastml._engines.dual_descent import descend_dual, row_norms
 from fastml._engines.interior_point import interior_point
+from fastml._engines.newton import SmallDesign
 from fastml._engines.products import by_frequency, pass_cost
 from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import HINGE, INSENSITIVE, SQUARED, Loss
@@ -21,16 +22,16 @@ _WIDEST_INTERIOR = 2048
 
 
 def _primal(
-    X: Matrix, loss: Loss, targets: Array, costs: Array, bias: float, l1: bool, stopping: Stopping
-) -> Solution:
+    X: Matrix, small: SmallDesign | None, loss: Loss, targets: Array, costs: Array, bias: float,
+    l1: bool, stopping: Stopping,
+) -> Solution:  # fmt: skip
     if loss.kind in (HINGE, INSENSITIVE):
-        return interior_point(X, loss, targets, costs, bias, stopping)
+        return interior_point(X, small, loss, targets, costs, bias, stopping)
     mass, tol = float(costs.sum()), stopping.tol
-    weights = costs / mass
+    weights, penalty = costs / mass, Penalty(l1 / mass, (not l1) / mass)
     if loss.kind < SQUARED:  # a rare class is fitted as closely as a common one
-        tol *= max(1 - abs(float(weights @ targets)), 1e-3)
-    problem = SmoothProblem(X, loss, targets, weights, 1, bias, tol, l1)
-    return problem.solve(Penalty(l1 / mass, (not l1) / mass), stopping._replace(tol=tol))
+        stopping = stopping._replace(tol=tol * max(1 - abs(float(weights @ targets)), 1e-3))
+    return solve_smooth(X, small, loss, targets, weights, 1, bias, penalty, stopping)
 
 
 def _dual_passes(X: Matrix, loss: Loss, max_iter: int) -> int:
@@ -57,6 +58,7 @@ def fit_linear_svm(
     """
     passes = 0 if l1 else _dual_passes(X, loss, stopping.max_iter)
     norms = row_norms(X) if passes else np.empty(0)
+    small = None if passes else SmallDesign.of(X, bias)
     renumbered, numbers = X, np.arange(X.shape[1])
     if passes and isinstance(X, Csr) and n_outputs > 1:
         renumbered, numbers = by_frequency(X)
@@ -69,7 +71,7 @@ def fit_linear_svm(
             found = descend_dual(renumbered, norms, loss, targets, costs, bias, brief, seed)
             if found.converged or brief == stopping:
                 return found._replace(theta=found.theta[np.append(numbers, -1)])
-        return _primal(X, loss, targets, costs, bias, l1, stopping)
+        return _primal(X, small, loss, targets, costs, bias, l1, stopping)
 
     def solve_output(k: int) -> Solution:
         found = solve(*outputs(k))
@@ -80,7 +82,7 @@ def fit_linear_svm(
         return solve(*outputs(0))
     with Progress("one against the rest", n_outputs, "class") as progress:
         # Small solves are mostly Python, for which threads would only queue.
-        small = X.shape[0] * pass_cost(X) < 1e5
-        found = (map if small else run_tasks)(solve_output, range(n_outputs))
+        quick = X.shape[0] * pass_cost(X) < 1e5
+        found = (map if quick else run_tasks)(solve_output, range(n_outputs))
         thetas, counts, converged = zip(*found, strict=True)
     return Solution(np.array([theta[:, 0] for theta in thetas]).T, max(counts), all(converged))

@@ -28,32 +28,40 @@ from fastml._runtime.simd import (
 
 
 @kernel
+def single_output_losses(
+    loss: Loss, targets: Array, weights: Array, curvatures: Array, scores: Array, first: int,
+    count: int,
+) -> float:  # fmt: skip
+    """The loss of so many rows from `first`, NaN if a score is not finite. Scores become slopes."""
+    sums = zeros(np.float64, 1)
+    for i in range(0, count, lanes(sums)):
+        weight, score = load(weights, first + i), load(scores, i)
+        value, slope, curvature = evaluate(loss, load(targets, first + i), score)
+        store(scores, i, weight * slope)
+        store(curvatures, first + i, weight * curvature)
+        sums += weight * value + 0.0 * score
+    return total(sums)
+
+
+@kernel
 def single_output_pass(
     X: Matrix, theta: Array, loss: Loss, targets: Array, weights: Array, curvatures: Array,
     run: Array, gradient: Array, start: int, stop: int,
 ) -> float:  # fmt: skip
-    """Loss and gradient, in runs of rows so short that the second reading is from cache.
-
-    The loss is NaN if any score is not finite.
-    """
-    width, sums = X.shape[1], zeros(np.float64, 1)
+    """Loss and gradient, in runs of rows so short that the second reading is from cache."""
+    width, result = X.shape[1], 0.0
     for first in range(start, stop, len(run)):
         count = min(len(run), stop - first)
         for i in range(count):
             poke(run, i, row_dot(X, first + i, theta, 0) + peek(theta, width))
-        for i in range(0, count, lanes(sums)):
-            weight, score = load(weights, first + i), load(run, i)
-            value, slope, curvature = evaluate(loss, load(targets, first + i), score)
-            store(run, i, weight * slope)
-            store(curvatures, first + i, weight * curvature)
-            sums += weight * value + 0.0 * score
+        result += single_output_losses(loss, targets, weights, curvatures, run, first, count)
         slopes = 0.0
         for i in range(count):
             if peek(run, i) != 0:
                 add_row(X, first + i, peek(run, i), gradient, len(run) * width)
                 slopes += peek(run, i)
         gradient[width, 0] += slopes
-    return total(sums)
+    return result
 
 
 @kernel

@@ -12,7 +12,7 @@ from fastml._api.linear import SoftmaxClassifier, Sparsifiable
 from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.quasi_newton import Stopping
 from fastml._kernels.rows import Array
-from fastml.linear_model._logistic_rows import LocalRows, PartitionedRows
+from fastml.linear_model._logistic_rows import LocalRows, PartitionedRows, n_outputs
 
 
 def _attributes(theta: Array, dtype: Any) -> dict[str, Array]:
@@ -122,14 +122,14 @@ class LogisticRegression(CallbackSupportMixin, SoftmaxClassifier, Sparsifiable):
         read = PartitionedRows if is_dask(X) else LocalRows
         rows = read(self, X, y, sample_weight, self.class_weight)
         self.classes_, X = rows.classes, rows.X
-        binary, mass = len(self.classes_) == 2, rows.mass
-        n_outputs, strength = 1 if binary else len(self.classes_), 1 / (float(self.C) * mass)
+        count, strength = n_outputs(self.classes_), 1 / (float(self.C) * rows.mass)
         penalty = Penalty(strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio)))
-        bias = float(self.intercept_scaling) if binary and self.solver == "liblinear" else math.inf
+        penalised = count == 1 and self.solver == "liblinear"
+        bias = float(self.intercept_scaling) if penalised else math.inf
         start = None
         if self.warm_start and hasattr(self, "coef_"):
-            coef = checked_start(self.coef_, (n_outputs, X.shape[1]), "coef_")
-            start = np.vstack([coef.T, checked_start(self.intercept_, (n_outputs,), "intercept_")])
+            coef = checked_start(self.coef_, (count, X.shape[1]), "coef_")
+            start = np.vstack([coef.T, checked_start(self.intercept_, (count,), "intercept_")])
         context = self._init_callback_context(max_subtasks=max(self.max_iter, 1))
         context.call_on_fit_task_begin(**task)
 
@@ -142,12 +142,9 @@ class LogisticRegression(CallbackSupportMixin, SoftmaxClassifier, Sparsifiable):
             return bool(step.call_on_fit_task_end(**task, reconstruction_attributes=attributes))
 
         watched = self.verbose or hasattr(self, "_skl_callbacks")
+        stopping = Stopping(float(self.tol), self.max_iter, observe if watched else None)
         with naming_bad_values(X):
-            problem = rows.pose(
-                n_outputs, bias if self.fit_intercept else 0.0, self.tol, penalty.l1 > 0
-            )
-            stopping = Stopping(float(self.tol), self.max_iter, observe if watched else None)
-            found = problem.solve(penalty, stopping, start)
+            found = rows.solve(bias if self.fit_intercept else 0.0, penalty, stopping, start)
         if not found.converged:
             warn_unconverged("LogisticRegression", self.max_iter)
         self.coef_, self.intercept_ = _attributes(found.theta, X.dtype).values()

@@ -1,4 +1,4 @@
-"""The rows of a logistic regression, in memory or on Dask, and the problem that they pose."""
+"""The rows of a logistic regression, in memory or on Dask, and the fit to them."""
 
 from functools import partial
 from typing import Any
@@ -9,13 +9,20 @@ from fastml._api.base import Estimator
 from fastml._api.convex import checked_factors, classes_and_weights
 from fastml._api.inputs import check_X
 from fastml._api.partitions import LABELS, block_codes, count_classes, merge_classes, read_blocks
-from fastml._engines.convex import SmoothProblem
+from fastml._engines.convex import solve_smooth
+from fastml._engines.coordinate_descent import Penalty
 from fastml._engines.moments import merge
+from fastml._engines.newton import SmallDesign
 from fastml._engines.origins import Spread
 from fastml._engines.partitioned_convex import PartitionedSmoothProblem, Recipe, spread_moments
 from fastml._engines.partitions import Block, merge_each
+from fastml._engines.quasi_newton import Solution, Stopping
 from fastml._kernels.losses import Loss, named_loss
 from fastml._kernels.rows import Array
+
+
+def n_outputs(classes: Array) -> int:
+    return 1 if len(classes) == 2 else len(classes)
 
 
 def _loss(classes: Array) -> Loss:
@@ -35,11 +42,13 @@ class LocalRows:
         self._weights = weights if class_weight is None else weights * factors[self._codes]
         self.mass = float(self._weights.sum())
 
-    def pose(self, n_outputs: int, bias: float, tol: float, sparse_penalty: bool) -> SmoothProblem:
-        return SmoothProblem(
-            self.X, _loss(self.classes), _targets(self.classes, self._codes),
-            self._weights / self.mass, n_outputs, bias, tol, sparse_penalty,
-        )  # fmt: skip
+    def solve(
+        self, bias: float, penalty: Penalty, stopping: Stopping, start: Array | None
+    ) -> Solution:
+        weights, count = self._weights / self.mass, n_outputs(self.classes)
+        small = SmallDesign.of(self.X, bias, weights) if count == 1 else None
+        rows = _loss(self.classes), _targets(self.classes, self._codes), weights
+        return solve_smooth(self.X, small, *rows, count, bias, penalty, stopping, start)
 
 
 def _survey(block: Block) -> tuple[Any, ...]:
@@ -64,7 +73,10 @@ class PartitionedRows:
         self._factors = checked_factors(class_weight, self.classes, np.arange(len(mass)), mass)
         self.X, self.mass = np.zeros((1, data.n_features), data.dtype), float(mass @ self._factors)
 
-    def pose(self, n_outputs: int, bias: float, tol: float, sparse_penalty: bool) -> SmoothProblem:
+    def solve(
+        self, bias: float, penalty: Penalty, stopping: Stopping, start: Array | None
+    ) -> Solution:
         rows = partial(_block_rows, self.classes, self._factors / self.mass)
-        settings = n_outputs, bias, tol, sparse_penalty, self._spread
-        return PartitionedSmoothProblem(self._data, Recipe(rows, _loss(self.classes), *settings))
+        settings = n_outputs(self.classes), bias, stopping.tol, penalty.l1 > 0, self._spread
+        recipe = Recipe(rows, _loss(self.classes), *settings)
+        return PartitionedSmoothProblem(self._data, recipe).solve(penalty, stopping, start)
