@@ -12,11 +12,20 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 import fastml
+from fastml._engines import centres as centres_engine
 from fastml.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
 from fastml.reference import kmeans as reference
 
 floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 containers = pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0, 2e5], ids=["filtered", "plain"])
+def with_and_without_filters(request):
+    """Every test meets the filters of large data, and the plain loops of small data."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(centres_engine, "_SMALL_WORK", request.param)
+        yield
 
 
 @st.composite

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +13,7 @@ from fastml._kernels.centres import (
     Centres,
     Scorer,
     all_distances,
+    assign_exactly,
     fill_dense_scorer,
     paired_distances,
     split_norms,
@@ -21,7 +23,8 @@ from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros
 
-_NO_NORMS = np.empty((0, 2))
+_NO_NORMS, _NO_LABELS = np.empty((0, 2)), np.empty(0, np.int32)
+_SMALL_WORK = 100_000  # nanoseconds
 _TOO_FEW_FOR_A_PANEL = 4
 _TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
 
@@ -92,57 +95,56 @@ class Frame:
         return 5 + (2 + row_length(self.X)) * (0.5 + n_centres / 32)
 
 
-def distances_to_own(
-    X: Matrix, centres: Centres, labels: Array, rows: Array | None = None
-) -> Array:
-    """The exact squared distance from each row to the centre that it is paired with."""
-    paired, out = all_rows(len(labels)) if rows is None else rows, np.empty(len(labels))
-    map_blocks(
-        lambda start, stop: paired_distances(X, paired, centres, labels, out, start, stop),
-        len(labels),
-        row_cost=4 + row_length(X) / 2,
-    )
+def pair_cost(X: Matrix) -> float:
+    """Nanoseconds for one exact distance."""
+    return 4 + row_length(X) * (2 if isinstance(X, Csr) else 0.5)
+
+
+def _measure(X: Matrix, centres: Centres, labels: Array, count: int) -> Array:
+    out = np.empty((count, X.shape[0]))
+    map_blocks(partial(paired_distances, X, centres, labels, out), X.shape[0], count * pair_cost(X))
     return out
 
 
-def _every_pair(X: Matrix, centres: Centres) -> Array:
-    rows, labels = np.divmod(all_rows(X.shape[0] * len(centres.points)), len(centres.points))
-    return distances_to_own(X, centres, labels, rows).reshape(X.shape[0], -1)
+def distances_to_own(X: Matrix, centres: Centres, labels: Array) -> Array:
+    """The exact squared distance from each row to the centre of its label."""
+    own: Array = _measure(X, centres, labels, 1)[0]
+    return own
+
+
+def squared_distances(X: Matrix, centres: Centres) -> Array:
+    """The exact squared distance from each centre (axis 0) to each row."""
+    return _measure(X, centres, _NO_LABELS, len(centres.points))
+
+
+def worth_scoring(X: Matrix, n_centres: int) -> bool:
+    """Whether a filter repays setting it up, and compiling it. If not, every pair is measured."""
+    return X.shape[0] > _TOO_FEW_FOR_A_PANEL and X.shape[0] * n_centres * pair_cost(X) > _SMALL_WORK
 
 
 def nearest(X: Matrix, centres: Centres, frame: Frame | None = None) -> tuple[Array, bool]:
     """Each row's nearest centre, the first of equals; and whether X is certainly finite."""
-    if X.shape[0] <= _TOO_FEW_FOR_A_PANEL:
-        squared = _every_pair(X, centres)
-        return squared.argmin(1).astype(np.int32), math.isfinite(squared.sum())
+    labels, k = np.empty(X.shape[0], np.int32), len(centres.points)
+    if not worth_scoring(X, k):
+        return labels, assign_exactly(X, centres, labels, 0, len(labels))
     frame = frame or Frame(X, centres.points)
-    scorer, rows, labels = (
-        frame.scorer(centres),
-        all_rows(X.shape[0]),
-        np.empty(X.shape[0], np.int32),
-    )
-
-    no_bounds = Bounds(*(np.zeros(n, np.float32) for n in (0, (0, 0), len(centres.points))))
+    scorer, rows = frame.scorer(centres), all_rows(len(labels))
+    no_bounds = Bounds(*(np.zeros(n, np.float32) for n in (0, (0, 0), k)))
 
     def label(start: int, stop: int) -> bool:
         panel, scores = frame.scratch(scorer)
         return assign(X, rows, centres, scorer, panel, scores, labels, no_bounds, start, stop)
 
-    return labels, all(
-        map_blocks(label, len(rows), frame.row_cost(len(centres.points)), frame.width)
-    )
+    return labels, all(map_blocks(label, len(rows), frame.row_cost(k), frame.width))
 
 
 def distances(X: Matrix, centres: Centres) -> Array:
     """The Euclidean distance from every row to every centre, in the type of X."""
     if X.shape[0] <= _TOO_FEW_FOR_A_PANEL:
-        return np.sqrt(_every_pair(X, centres)).astype(X.dtype)
+        return np.sqrt(squared_distances(X, centres).T).astype(X.dtype, order="C")
     frame, k = Frame(X, centres.points, X.dtype), len(centres.points)
-    scorer, rows, out = (
-        frame.scorer(centres),
-        all_rows(X.shape[0]),
-        np.empty((X.shape[0], k), X.dtype),
-    )
+    scorer, rows = frame.scorer(centres), all_rows(X.shape[0])
+    out = np.empty((len(rows), k), X.dtype)
     trust = _TRUSTED_ERROR[X.dtype.itemsize]
 
     def fill(start: int, stop: int) -> None:

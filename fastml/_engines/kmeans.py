@@ -5,9 +5,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastml._engines.centres import Frame, all_rows, as_centres, distances_to_own
+from fastml._engines.centres import (
+    Frame,
+    all_rows,
+    as_centres,
+    distances_to_own,
+    pair_cost,
+    worth_scoring,
+)
 from fastml._engines.cluster_means import Means
-from fastml._kernels.kmeans import Bounds, assign, loosen, screen_elkan, screen_hamerly
+from fastml._kernels.centres import Centres, assign_exactly
+from fastml._kernels.kmeans import ROUNDING, Bounds, assign, screen_elkan, screen_hamerly
 from fastml._kernels.rows import Array, Csr
 from fastml._runtime.pool import reduce_blocks
 from fastml._runtime.progress import Progress
@@ -44,19 +52,36 @@ class Steps(Protocol):
     def inertia(self) -> float: ...
 
 
-class Lloyd:
-    """Centres, labels, the bounds that let most rows keep theirs unexamined, and the sums."""
+class _Labeller:
+    """Finds nearest centres by measuring every pair, which is quickest on small data."""
 
-    def __init__(
-        self, frame: Frame, weights: Array, start: Array, on_sphere: bool, origin: Array
-    ) -> None:
+    def __init__(self, frame: Frame, labels: Array, n_clusters: int) -> None:
+        self.frame, self.labels = frame, labels
+        self.row_cost = n_clusters * pair_cost(frame.X)
+
+    def at(self, centres: Centres) -> Callable[[int, int], int]:
+        """A function that relabels a block of rows, and returns how many it had to score."""
+
+        def relabel(start: int, stop: int) -> int:
+            assign_exactly(self.frame.X, centres, self.labels, start, stop)
+            return stop - start
+
+        return relabel
+
+    def loosen(self, squared_moves: Array) -> None:
+        """Note that the centres have moved."""
+
+    def forget(self, rows: Array) -> None:
+        """Note that these rows were relabelled by force."""
+
+
+class _BoundedLabeller(_Labeller):
+    """Scores only the rows that Hamerly's bounds, or Elkan's on wide data, leave in doubt."""
+
+    def __init__(self, frame: Frame, labels: Array, n_clusters: int) -> None:
+        self.frame, self.labels, self.row_cost = frame, labels, frame.row_cost(n_clusters)
         X, side = frame.X, register_lanes(np.float32)
-        (n_rows, n_features), columns = X.shape, -(-len(start) // side) * side
-        self.frame, self.weights = frame, weights
-        self.points = np.array(start, X.dtype, order="C")
-        self.centres = as_centres(X, self.points)
-        self.means = Means(origin, len(start), on_sphere)
-        self.labels, self._counted = np.zeros(n_rows, np.int32), np.full(n_rows, -1, np.int32)
+        (n_rows, n_features), columns = X.shape, -(-n_clusters // side) * side
         self._elkan = (
             not isinstance(X, Csr)
             and n_features >= _WIDE_ENOUGH_FOR_ELKAN
@@ -65,33 +90,70 @@ class Lloyd:
         lower = aligned_zeros((n_rows, columns if self._elkan else 0), np.float32)
         self._bounds = Bounds(np.empty(n_rows, np.float32), lower, np.zeros(columns, np.float32))
         self._doubtful, self._bounded = all_rows(n_rows), False
-        self._row_cost, self._scored_share = frame.row_cost(len(start)), 1.0
-        self._inertia_at_last_refill = np.inf
 
-    def relabel(self) -> int:
-        """Give each row its nearest centre, update the sums, and count the rows that moved."""
-        frame, centres, labels, bounds = self.frame, self.centres, self.labels, self._bounds
-        X, rows, scorer, means = frame.X, self._doubtful, frame.scorer(centres), self.means
+    def at(self, centres: Centres) -> Callable[[int, int], int]:
+        frame, labels, bounds, rows = self.frame, self.labels, self._bounds, self._doubtful
+        X, scorer, bounded, self._bounded = frame.X, frame.scorer(centres), self._bounded, True
 
-        def relabel_block(start: int, stop: int) -> tuple[Any, ...]:
-            if not self._bounded:
+        def relabel(start: int, stop: int) -> int:
+            if not bounded:
                 end = stop
             elif self._elkan:
                 end = screen_elkan(X, centres, scorer, labels, bounds, rows, start, stop)
             else:
                 end = screen_hamerly(labels, bounds, rows, start, stop)
             assign(X, rows, centres, scorer, *frame.scratch(scorer), labels, bounds, start, end)
+            return end - start
+
+        return relabel
+
+    def loosen(self, squared_moves: Array) -> None:
+        steps = np.sqrt(squared_moves)
+        if not self._elkan and len(steps) > 1:  # a margin also loses the longest other step
+            second, longest = np.sort(steps)[-2:]
+            steps += np.where(steps == longest, second, longest)
+        travel = self._bounds.travel[: len(steps)]
+        with np.errstate(over="ignore"):
+            steps *= self.frame.scale * (1 + self.frame.error)
+            np.copyto(travel, (travel + steps) * (1 + ROUNDING), where=steps > 0)
+
+    def forget(self, rows: Array) -> None:
+        self._bounds.margin[rows] = np.inf if self._elkan else -np.inf
+        self._bounds.lower[rows] = 0
+
+
+class Lloyd:
+    """Centres, labels and the clusters' sums."""
+
+    def __init__(
+        self, frame: Frame, weights: Array, start: Array, on_sphere: bool, origin: Array
+    ) -> None:
+        X, n_rows, k = frame.X, len(weights), len(start)
+        self.X, self.weights = X, weights
+        self.points = np.array(start, X.dtype, order="C")
+        self.centres, self.means = as_centres(X, self.points), Means(origin, k, on_sphere)
+        self.labels, self._counted = np.zeros(n_rows, np.int32), np.full(n_rows, -1, np.int32)
+        kind = _BoundedLabeller if worth_scoring(X, k) else _Labeller
+        self._labeller = kind(frame, self.labels, k)
+        self._scored_share, self._inertia_at_last_refill = 1.0, np.inf
+
+    def relabel(self) -> int:
+        """Give each row its nearest centre, update the sums, and count the rows that moved."""
+        labels, means, label_block = self.labels, self.means, self._labeller.at(self.centres)
+
+        def relabel_block(start: int, stop: int) -> tuple[Any, ...]:
+            scored = label_block(start, stop)
             moved = np.count_nonzero(labels[start:stop] != self._counted[start:stop])
             if not means.cheap_to_merge:
-                return end - start, moved, None
+                return scored, moved, None
             # Now, while the rows that moved are in cache.
-            changes = means.changes(X, self.weights, self._counted, labels, start, stop)
+            changes = means.changes(self.X, self.weights, self._counted, labels, start, stop)
             self._counted[start:stop] = labels[start:stop]
-            return end - start, moved, changes
+            return scored, moved, changes
 
-        cost = 1 + self._row_cost * max(self._scored_share, 0.1)
+        cost = 1 + self._labeller.row_cost * max(self._scored_share, 0.1)
         scored, moved, changes = reduce_blocks(relabel_block, _add_up, len(labels), cost, 64)
-        self._scored_share, self._bounded = scored / len(labels), True
+        self._scored_share = scored / len(labels)
         if changes is None:
             self._update_sums(moved)
         else:
@@ -99,18 +161,18 @@ class Lloyd:
         return int(moved)
 
     def _update_sums(self, moved: int) -> None:
-        self.means.transfer(self.frame.X, self.weights, self._counted, self.labels, moved)
+        self.means.transfer(self.X, self.weights, self._counted, self.labels, moved)
         self._counted[:] = self.labels
 
     def _restore_precision(self) -> None:
         if self.means.lost_precision():
             self.means.totals[:] = 0
-            self.means.add(self.frame.X, self.weights, self.labels)
+            self.means.add(self.X, self.weights, self.labels)
 
     def _note_moves(self, moves: Array) -> None:
-        loosen(self._bounds, moves, self.frame.scale * (1 + self.frame.error))
-        if isinstance(self.frame.X, Csr):
-            self.centres = as_centres(self.frame.X, self.points)
+        self._labeller.loosen(moves)
+        if isinstance(self.X, Csr):
+            self.centres = as_centres(self.X, self.points)
 
     def move_centres(self) -> float:
         """Returns the sum of the squared moves."""
@@ -120,7 +182,7 @@ class Lloyd:
 
     def follow(self, points: Array) -> int:
         """`relabel` at centres that were found elsewhere, from the sums of other rows too."""
-        if self._bounded and np.array_equal(points, self.points):
+        if self._counted[0] >= 0 and np.array_equal(points, self.points):
             return 0
         moves = np.square(np.subtract(points, self.points, dtype=np.float64)).sum(axis=1)
         self.points[:] = points
@@ -133,7 +195,7 @@ class Lloyd:
         return float(self.row_distances() @ self.weights)
 
     def row_distances(self) -> Array:
-        return distances_to_own(self.frame.X, self.centres, self.labels)
+        return distances_to_own(self.X, self.centres, self.labels)
 
     def refill_empty_clusters(self) -> None:
         """Give each empty cluster one of the rows that are farthest from their centres."""
@@ -145,8 +207,7 @@ class Lloyd:
             self._inertia_at_last_refill = inertia
             far = farthest(distances, len(empty))
             self.labels[far] = empty[: len(far)]
-            self._bounds.margin[far] = np.inf if self._elkan else -np.inf
-            self._bounds.lower[far] = 0
+            self._labeller.forget(far)
             self._update_sums(len(far))
 
 

@@ -4,11 +4,11 @@ import operator
 
 import numpy as np
 
-from fastml._engines.centres import Frame, all_rows, as_centres
+from fastml._engines.centres import Frame, all_rows, as_centres, squared_distances, worth_scoring
 from fastml._engines.matrix import dense_rows, row_length
 from fastml._kernels.centres import Centres
 from fastml._kernels.kmeans_seeding import draw_rows, take_candidate, try_candidates
-from fastml._kernels.rows import Array
+from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.pool import map_blocks, reduce_blocks
 from fastml._runtime.progress import Progress
 
@@ -16,15 +16,11 @@ _CHUNK = 256  # rows that share one running total; a multiple of every panel wid
 
 
 class _Seeding:
-    """Each row's squared distance to its closest centre so far, padded to whole chunks."""
+    """Each row's squared distance to its closest centre so far. All pairs are measured."""
 
-    def __init__(self, frame: Frame, weights: Array) -> None:
-        self.frame, self.X, self.rows = frame, frame.X, all_rows(len(weights))
-        self.weights = np.zeros(-(-len(weights) // _CHUNK) * _CHUNK)
-        self.weights[: len(weights)] = weights
-        self._heaviest = weights.argmax()
-        self.closest = np.ones(len(self.weights))
-        self.potential = self.weights.reshape(-1, _CHUNK).sum(1)
+    def __init__(self, X: Matrix, weights: Array) -> None:
+        self.X, self.weights, self._heaviest = X, np.array(weights), weights.argmax()
+        self.closest, self.potential = np.ones(len(weights)), weights.sum(keepdims=True)
 
     def draw(self, uniforms: Array) -> Array:
         """Rows with probability in proportion to weight times squared distance."""
@@ -33,7 +29,45 @@ class _Seeding:
         draw_rows(self.weights, self.closest, self.potential.cumsum(), uniforms, rows)
         return rows
 
-    def gains(self, candidates: Centres, nearer: Array) -> Array:
+    def take_best(self, candidates: Centres, n_taken: int) -> int:
+        """Add the candidate that lowers the potential most, and return its position."""
+        squared = squared_distances(self.X, candidates)
+        if n_taken:
+            np.minimum(squared, self.closest, out=squared)
+        potentials = np.vecdot(squared, self.weights)
+        best = int(potentials.argmin())
+        self.closest, self.potential = squared[best], potentials[best : best + 1]
+        return best
+
+
+class _FilteredSeeding(_Seeding):
+    """Scores judge the candidates, and only rows that the best may win are measured."""
+
+    def __init__(self, frame: Frame, weights: Array) -> None:
+        super().__init__(frame.X, np.concatenate([weights, np.zeros(-len(weights) % _CHUNK)]))
+        self.frame, self.rows = frame, all_rows(len(weights))
+        self.potential = self.weights.reshape(-1, _CHUNK).sum(1)
+
+    def take_best(self, candidates: Centres, n_taken: int) -> int:
+        width, best = self.frame.width, 0
+        nearer = np.zeros((len(candidates.points), len(self.weights) // width), np.int64)
+        if n_taken:
+            best = int(self._gains(candidates, nearer).argmax())
+        else:
+            whole, rest = divmod(len(self.rows), width)
+            nearer[0, :whole], nearer[0, whole : whole + 1] = (1 << width) - 1, (1 << rest) - 1
+            self.closest[: len(self.rows)] = np.inf
+        map_blocks(
+            lambda start, stop: take_candidate(
+                self.X, candidates, best, nearer[best], width, self.weights, self.closest,
+                self.potential, start, stop,
+            ),
+            len(self.potential),
+            row_cost=_CHUNK * (1 + (10 + row_length(self.X)) / max(n_taken, 1)),
+        )  # fmt: skip
+        return best
+
+    def _gains(self, candidates: Centres, nearer: Array) -> Array:
         frame, scorer = self.frame, self.frame.scorer(candidates)
 
         def gain(start: int, stop: int) -> Array:
@@ -48,16 +82,6 @@ class _Seeding:
             gain, operator.add, len(self.rows), frame.row_cost(6), frame.width
         ).sum(1)
 
-    def take(self, candidates: Centres, chosen: int, nearer: Array, share: float) -> None:
-        map_blocks(
-            lambda start, stop: take_candidate(
-                self.X, candidates, chosen, nearer, self.frame.width, self.weights, self.closest,
-                self.potential, start, stop,
-            ),
-            len(self.potential),
-            row_cost=_CHUNK * (1 + share * (10 + row_length(self.X))),
-        )  # fmt: skip
-
 
 def kmeans_plusplus(
     frame: Frame,
@@ -67,23 +91,13 @@ def kmeans_plusplus(
     n_trials: int | None = None,
 ) -> Array:
     """The indices of the rows to start from."""
-    X, seeding = frame.X, _Seeding(frame, weights)
+    X, chosen = frame.X, np.empty(n_clusters, np.intp)
     n_trials = n_trials or 2 + int(np.log(n_clusters))
-    chosen = np.empty(n_clusters, np.intp)
-    chosen[:1] = seeding.draw(random.random_sample(1))
-
-    nearer = np.zeros((n_trials, len(seeding.weights) // frame.width), np.int64)
-    whole, rest = divmod(len(weights), frame.width)
-    nearer[0, :whole], nearer[0, whole : whole + 1] = (1 << frame.width) - 1, (1 << rest) - 1
-    seeding.closest[: len(weights)] = np.inf
-    seeding.take(as_centres(X, dense_rows(X, chosen[:1])), 0, nearer[0], 1)
-
-    with Progress("k-means++", n_clusters - 1, "centre") as progress:
-        for count in range(1, n_clusters):
-            rows = seeding.draw(random.random_sample(n_trials))
-            candidates = as_centres(X, dense_rows(X, rows))
-            best = int(seeding.gains(candidates, nearer).argmax())
-            seeding.take(candidates, best, nearer[best], 1 / count)
-            chosen[count] = rows[best]
+    scored = worth_scoring(X, n_trials)
+    seeding = _FilteredSeeding(frame, weights) if scored else _Seeding(X, weights)
+    with Progress("k-means++", n_clusters, "centre") as progress:
+        for count in range(n_clusters):
+            rows = seeding.draw(random.random_sample(n_trials if count else 1))
+            chosen[count] = rows[seeding.take_best(as_centres(X, dense_rows(X, rows)), count)]
             progress.advance()
     return chosen

@@ -65,7 +65,8 @@ def split_norms(points: Array, norms: Array, start: int, stop: int) -> None:
     for j in range(start, stop):
         high = low = 0.0
         for f in range(points.shape[1]):
-            high, low = _add_exactly(high, low, np.float64(points[j, f]) ** 2)
+            value = np.float64(points[j, f])
+            high, low = _add_exactly(high, low, value * value)
         norms[j, 0], norms[j, 1] = high, low
 
 
@@ -78,7 +79,7 @@ def fill_dense_scorer(points: Array, scorer: Scorer) -> None:
             value = np.float64(peek(points, j * depth + f) - peek(scorer.origin, f)) * scorer.scale
             poke(scorer.operand, j * depth + f, -2 * value)
             norm += value * value
-        scorer.offsets[j] = norm
+        poke(scorer.offsets, j, norm)
 
 
 def exact_distance(X: Matrix, i: int, centres: Centres, j: int) -> float:
@@ -86,14 +87,14 @@ def exact_distance(X: Matrix, i: int, centres: Centres, j: int) -> float:
     raise NotImplementedError("Only kernels can call this.")
 
 
-def _dense_distance(X: Any, i: int, centres: Centres, j: int) -> float:
+def _double_distance(X: Any, i: int, centres: Centres, j: int) -> float:
+    return squared_distance(X, i, centres.points, j, np.float64)
+
+
+def _single_distance(X: Any, i: int, centres: Centres, j: int) -> float:
     distance = squared_distance(X, i, centres.points, j, X)
-    if 1e-30 < distance < 1e30:
-        return distance
-    distance = 0.0  # float32 squares may have left their range
-    for f in range(X.shape[1]):
-        distance += (np.float64(X[i, f]) - centres.points[j, f]) ** 2
-    return distance
+    in_range = 1e-30 < distance < 1e30  # of float32
+    return distance if in_range else squared_distance(X, i, centres.points, j, np.float64)
 
 
 def _sparse_distance(X: Any, i: int, centres: Centres, j: int) -> float:
@@ -102,14 +103,17 @@ def _sparse_distance(X: Any, i: int, centres: Centres, j: int) -> float:
     distance, high, low = 0.0, centres.norms[j, 0], centres.norms[j, 1]
     for position in range(peek(X.indptr, i), peek(X.indptr, i + 1)):
         centre = np.float64(peek(centres.points, j * X.shape[1] + peek(X.indices, position)))
-        distance += (peek(X.data, position) - centre) ** 2
-        high, low = _add_exactly(high, low, -(centre**2))
+        gap = peek(X.data, position) - centre
+        distance += gap * gap
+        high, low = _add_exactly(high, low, -(centre * centre))
     return distance + maximum(high + low, 0.0)
 
 
 @specialise(exact_distance, math="exact")
 def _(X: Any, i: Any, centres: Any, j: Any) -> Any:
-    return _dense_distance if isinstance(X, types.Array) else _sparse_distance
+    if not isinstance(X, types.Array):
+        return _sparse_distance
+    return _double_distance if X.dtype == types.float64 else _single_distance
 
 
 def score_panel(
@@ -175,10 +179,27 @@ def score_error(scores: Vector, norms: Vector, scorer: Scorer) -> Vector:
 
 @kernel
 def paired_distances(
-    X: Matrix, rows: Array, centres: Centres, labels: Array, out: Array, start: int, stop: int
+    X: Matrix, centres: Centres, labels: Array, out: Array, start: int, stop: int
 ) -> None:
-    for pair in range(start, stop):
-        out[pair] = exact_distance(X, to_index(rows[pair]), centres, to_index(labels[pair]))
+    """From each row to the centre of its label; with no labels, out[j] is to centre j."""
+    for j in range(len(out)):
+        for i in range(start, stop):
+            label = to_index(peek(labels, i)) if len(labels) else j
+            poke(out, j * X.shape[0] + i, exact_distance(X, i, centres, label))
+
+
+@kernel
+def assign_exactly(X: Matrix, centres: Centres, labels: Array, start: int, stop: int) -> bool:
+    """Label each row with the first of its nearest centres. False if a row may not be finite."""
+    finite = True
+    for i in range(start, stop):
+        lowest, nearest = np.inf, 0
+        for j in range(len(centres.points)):
+            distance = exact_distance(X, i, centres, j)
+            nearest, lowest = j if distance < lowest else nearest, minimum(distance, lowest)
+        poke(labels, i, nearest)
+        finite &= lowest < np.inf
+    return finite
 
 
 @kernel

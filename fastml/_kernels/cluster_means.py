@@ -75,15 +75,15 @@ def transfer_rows(
                     squares = total(partial)
                 else:
                     for position in range(begin, end):
-                        value, cell = peek(stored, position), at + column_at(X, begin, position)
+                        value = np.float64(peek(stored, position))
+                        cell = at + column_at(X, begin, position)
                         poke(totals, cell, peek(totals, cell) + weight * value)
-                        squares += np.float64(value) ** 2
-                totals[j, MEMBERS] += sign
-                totals[j, WEIGHT] += weight
-                totals[j, SQUARES] += weight * squares
-                if sign < 0:
-                    totals[j, WEIGHT_GONE] -= weight
-                    totals[j, SQUARES_GONE] -= weight * squares
+                        squares += value * value
+                gone = minimum(weight, 0.0)
+                amounts = np.float64(sign), weight, weight * squares, -gone, -gone * squares
+                for column in range(MEMBERS, 0):
+                    cell = at + stride + column
+                    poke(totals, cell, peek(totals, cell) + amounts[column - MEMBERS])
 
 
 @kernel(math="reordered")
@@ -97,16 +97,18 @@ def move_centres(
     stop: int,
 ) -> None:
     """Put each centre that has members at their mean, and record its squared move."""
+    depth, stride = points.shape[1], totals.shape[1]
     for j in range(start, stop):
-        shrink, stretch, move = 1 / totals[j, WEIGHT], 1.0, 0.0
-        if on_sphere:
-            length = 0.0
-            for f in range(points.shape[1]):
-                length += (origin[f] + totals[j, f] * shrink) ** 2
-            stretch = 1 / np.sqrt(length)
-        if totals[j, MEMBERS] > 0 and stretch < np.inf:
-            for f in range(points.shape[1]):
-                before = np.float64(points[j, f])
-                points[j, f] = (origin[f] + totals[j, f] * shrink) * stretch
-                move += (points[j, f] - before) ** 2
-        moves[j] = move
+        shrink, length, move = 1 / peek(totals, (j + 1) * stride + WEIGHT), 0.0, 0.0
+        for f in range(depth if on_sphere else 0):
+            mean = peek(origin, f) + peek(totals, j * stride + f) * shrink
+            length += mean * mean
+        stretch = 1 / np.sqrt(length) if on_sphere else 1.0
+        if peek(totals, (j + 1) * stride + MEMBERS) > 0 and stretch < np.inf:
+            for f in range(depth):
+                mean = peek(origin, f) + peek(totals, j * stride + f) * shrink
+                before = np.float64(peek(points, j * depth + f))
+                poke(points, j * depth + f, mean * stretch)
+                step = peek(points, j * depth + f) - before
+                move += step * step
+        poke(moves, j, move)

@@ -53,19 +53,6 @@ class Bounds(NamedTuple):
 
 
 @kernel
-def loosen(bounds: Bounds, squared_moves: Array, scale: float) -> None:
-    longest = second = 0.0
-    for move in squared_moves:
-        longest, second = maximum(longest, move), maximum(second, minimum(longest, move))
-    for j in range(len(squared_moves)):
-        step = np.sqrt(squared_moves[j])
-        if bounds.lower.shape[1] == 0:
-            step += np.sqrt(second if squared_moves[j] == longest else longest)
-        if step > 0:
-            bounds.travel[j] = (bounds.travel[j] + step * scale) * (1 + ROUNDING)
-
-
-@kernel
 def screen_hamerly(labels: Array, bounds: Bounds, doubtful: Array, start: int, stop: int) -> int:
     """List from doubtful[start] the rows whose margin is used up, and return where that ends."""
     end, like = start, zeros(labels, 1)

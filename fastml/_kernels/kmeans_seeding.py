@@ -25,16 +25,17 @@ TRUSTED_ERROR = 1e-2  # of a worst case that rounding seldom comes within a hund
 @kernel
 def draw_rows(weights: Array, closest: Array, ends: Array, uniforms: Array, rows: Array) -> None:
     """Draw in proportion to weight times `closest`; `ends` is the chunks' cumulative potential."""
-    chunk = len(closest) // len(ends)
+    chunk, whole = len(closest) // len(ends), peek(ends, len(ends) - 1)
     for t in range(len(uniforms)):
-        target, c = uniforms[t] * ends[-1], 0
-        while ends[c] <= target and ends[c] < ends[-1]:
-            c += 1
-        mass, i = ends[c - 1] if c else 0.0, c * chunk
+        target, mass, c = peek(uniforms, t) * whole, 0.0, 0
+        while peek(ends, c) <= target and peek(ends, c) < whole:
+            mass, c = peek(ends, c), c + 1
+        i = c * chunk
         while mass <= target and i < (c + 1) * chunk:
-            if weights[i] * closest[i] > 0:
-                mass += weights[i] * closest[i]
-                rows[t] = i
+            share = peek(weights, i) * peek(closest, i)
+            if share > 0:
+                mass += share
+                poke(rows, t, i)
             i += 1
 
 
@@ -47,7 +48,7 @@ def try_candidates(
 
     `nearer[t, panel]` gets a bit for each row that t may be nearer to than its closest centre.
     """
-    width, scale = scores.shape[1], scorer.scale**2
+    width, scale = scores.shape[1], scorer.scale * scorer.scale
     for first in range(start, stop, width):
         norms = score_panel(X, rows, first, stop, scorer, panel, scores)
         wide = convert(norms, np.float64)
@@ -58,15 +59,14 @@ def try_candidates(
         for t in range(len(gains)):
             score = load_as(norms, scores, t * width)
             flagged = ~mask_bits(score > current + error) & present
-            nearer[t, first // width] = flagged
+            poke(nearer, t * nearer.shape[1] + first // width, flagged)
             doubtful = flagged & untrusted
             while doubtful:
                 r = lowest_bit(doubtful)
                 doubtful &= doubtful - 1
-                gain = maximum(
-                    closest[first + r] - exact_distance(X, first + r, candidates, t), 0.0
-                )
-                gains[t, r] += weights[first + r] * gain * scale
+                gain = peek(closest, first + r) - exact_distance(X, first + r, candidates, t)
+                gain = peek(weights, first + r) * maximum(gain, 0.0) * scale
+                poke(gains, t * width + r, peek(gains, t * width + r) + gain)
                 poke(scores, t * width + r, np.inf)
             fall = convert(maximum(current - load_as(norms, scores, t * width), 0), wide)
             store(gains, t * width, fma(fall, weight, load_as(wide, gains, t * width)))
@@ -81,17 +81,16 @@ def take_candidate(
     chunk = len(closest) // len(potential)
     for c in range(start, stop):
         for panel in range(c * chunk // width, (c + 1) * chunk // width):
-            upcoming = nearer[minimum(panel + 2, len(nearer) - 1)]
-            if upcoming and panel + 2 < len(nearer):
+            upcoming = peek(nearer, panel + 2) if panel + 2 < len(nearer) else 0
+            if upcoming:
                 prefetch(values(X), row_span(X, (panel + 2) * width + lowest_bit(upcoming))[0])
-            flagged = nearer[panel]
+            flagged = peek(nearer, panel)
             while flagged:
                 i = panel * width + lowest_bit(flagged)
                 flagged &= flagged - 1
-                poke(
-                    closest, i, minimum(peek(closest, i), exact_distance(X, i, candidates, chosen))
-                )
+                distance = exact_distance(X, i, candidates, chosen)
+                poke(closest, i, minimum(peek(closest, i), distance))
         mass = 0.0
         for i in range(c * chunk, (c + 1) * chunk):
             mass += peek(weights, i) * peek(closest, i)
-        potential[c] = mass
+        poke(potential, c, mass)
