@@ -210,7 +210,7 @@ def test_samples_follow_the_model():
 @pytest.mark.parametrize(
     ("X", "lengths", "message"),
     [
-        ([[0], [2]], None, "below 2: X holds 2.0 at row 1"),
+        ([[0], [2]], None, "below 2: X holds 2 at row 1"),
         ([[0], [-1]], None, "Negative.* row 1"),
         ([[0.5], [1]], None, "whole numbers.* row 0"),
         ([[0, 1]], None, "one dense column"),
@@ -221,6 +221,14 @@ def test_samples_follow_the_model():
 def test_bad_sequences_are_refused(X, lengths, message):
     with pytest.raises(ValueError, match=message):
         categorical([0.5, 0.5], np.eye(2), np.eye(2)).score(X, lengths)
+
+
+def test_spherical_variances_may_be_given_as_they_are_read():
+    model = gaussian([0.5, 0.5], np.eye(2), [[0, 0], [1, 1]], [4, 3], "spherical")
+    model.covars_ = model.covars_
+    assert_array_equal(model.covars_[:, 0, 0], [4, 3])
+    model.means_, model.covars_ = np.zeros((2, 1)), [[[[2.0]]], [[[5.0]]]]
+    assert_array_equal(model.covars_.ravel(), [2, 5])
 
 
 def test_bad_models_are_refused():

@@ -21,10 +21,10 @@ from fastml._kernels.gaussian import (
     add_narrow_deviations,
     best_in_lanes,
     diagonal_log_densities,
+    fill_panels,
     full_log_densities,
     normalise_lanes,
 )
-from fastml._kernels.pairwise import pack_panels
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import checkpoint, map_blocks
 from fastml._runtime.simd import aligned_zeros
@@ -84,22 +84,32 @@ def to_panels(rows: Array) -> Array:
     return np.ascontiguousarray(padded.reshape(-1, WIDTH, rows.shape[1]).swapaxes(1, 2))
 
 
+def lane_rows(start: int, stop: int) -> Array:
+    """These row numbers, and the last one again to fill its panel."""
+    rows = np.arange(start, stop + (start - stop) % WIDTH, dtype=np.int32)
+    rows[stop - start :] = stop - 1
+    rows.setflags(write=False)
+    return rows
+
+
 class Stage:
-    """One thread's room for up to `n_panels` panels of X and their scores."""
+    """One thread's room for up to `n_panels` panels of X, in either order, and their scores."""
 
     def __init__(self, X: Array, n_components: int, n_panels: int) -> None:
         self.X, d = X, X.shape[1]
-        space = aligned_zeros(((n_panels + 1) * (d + n_components + 1), WIDTH), np.float64)
-        middle, end = (n_panels + 1) * d, (n_panels + 1) * (d + n_components)
+        self._source = (X.ravel(), d, 1) if X.flags.c_contiguous else (X.T.ravel(), 1, len(X))
+        middle = (n_panels + 1) * d
+        end = middle + n_panels * n_components
+        space = aligned_zeros((end + n_panels, WIDTH), np.float64)
         self._centred, self._panels = space[:d], space[d:middle].reshape(-1, d, WIDTH)
         self._scores = space[middle:end].reshape(-1, n_components, WIDTH)
-        self._flat, self._origin = space[end:].reshape(-1), frozen(np.zeros(d))
+        self._flat = space[end:].ravel()
 
     def load(self, rows: Array) -> None:
-        """Take these read-only int32 rows. The last one is repeated to fill its panel."""
-        count = -(-len(rows) // WIDTH)
-        self.panels, self.scores = self._panels[:count], self._scores[:count]
-        pack_panels(self.X, rows, self._origin, 1.0, self._panels, self._flat, 0, count)
+        """Take these read-only int32 rows, which fill whole panels."""
+        count = len(rows) // WIDTH
+        self.rows, self.panels, self.scores = rows, self._panels[:count], self._scores[:count]
+        fill_panels(*self._source, rows, self.panels)
 
     def log_densities(self, model: Gaussians, out: Array | None = None) -> Array:
         out = self.scores if out is None else out
@@ -119,11 +129,10 @@ def staged(X: Array, n_components: int, start: int, stop: int) -> Iterator[tuple
     """Chunks of the rows from start to stop, each loaded while it fits the cache."""
     most = max(_CHUNK_VALUES // (WIDTH * (X.shape[1] + n_components)), BATCH_PANELS)
     stage = Stage(X, n_components, min(most, -(-(stop - start) // WIDTH)))
-    rows = frozen(np.arange(start, stop, dtype=np.int32))
     for first in range(start, stop, most * WIDTH):
         checkpoint()
         last = min(first + most * WIDTH, stop)
-        stage.load(rows[first - start : last - start])
+        stage.load(lane_rows(first, last))
         yield stage, first, last
 
 
@@ -182,15 +191,17 @@ class Deviations:
         self._centres[:, :d] = centres
         self._narrow = not products and d <= _NARROW
         if not self._narrow:
-            self._scratch = aligned_zeros((4, strips, batch, WIDTH), np.float64)
+            self._scratch = aligned_zeros((3, strips, batch, WIDTH), np.float64)
             self._chosen = np.empty(batch, np.intp)
         self.totals = np.zeros((k, 3 + products * strips * WIDTH, strips * WIDTH))
 
-    def add(self, panels: Array, weights: Array) -> None:
+    def add(self, X: Array, rows: Array, panels: Array, weights: Array) -> None:
+        """`panels` hold these rows of a row-major X."""
         if self._narrow:
             add_narrow_deviations(panels, weights, self._centres, self.totals)
         else:
-            add_deviations(panels, weights, self._centres, self._scratch, self._chosen, self.totals)
+            scratch = self._scratch, self._chosen
+            add_deviations(X, rows, weights, self._centres, *scratch, self.totals)
 
 
 @np.errstate(invalid="ignore", over="ignore")

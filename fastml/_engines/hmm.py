@@ -17,7 +17,7 @@ from fastml._kernels.rows import Array
 from fastml._runtime.pool import reduce_blocks
 from fastml._runtime.simd import aligned_zeros
 
-_TOO_SHORT_TO_CUT = 256
+_TOO_SHORT_TO_CUT = 1024
 _FIRST_MARGIN = 128
 _MARGINS_PER_PIECE = 12
 _PIECE_CELLS = 12_000  # steps times states that repay the calls made for a piece
@@ -41,9 +41,11 @@ class _Pieces:
         self.rows, self.marks = self._bundled(rows), self._bundled(marks)
 
     def _bundled(self, padded: Array) -> Array:
-        steps = self.length + 2 * self.margin
-        pieces = np.lib.stride_tricks.sliding_window_view(padded, steps)[:: self.length]
-        return frozen(pieces.reshape(-1, WIDTH, steps).swapaxes(1, 2))
+        steps, size = self.length + 2 * self.margin, padded.itemsize
+        bundle = WIDTH * self.length
+        shape = (len(padded) - 2 * self.margin) // bundle, steps, WIDTH
+        strides = size * bundle, size, size * self.length
+        return frozen(np.ndarray(shape, padded.dtype, padded, strides=strides))
 
 
 def _padded(matrix: Array) -> Array:
@@ -53,11 +55,12 @@ def _padded(matrix: Array) -> Array:
 
 
 def _new_lattice(steps: int, k: int) -> Lattice:
-    likelihoods, filtered, posteriors = aligned_zeros((3, steps + 1, k, WIDTH), np.float64)
-    offsets, scales = np.zeros((2, steps, WIDTH))
-    filtered[0] = 1 / k
-    message = aligned_zeros((k + TILE, WIDTH), np.float64)
-    return Lattice(likelihoods[:-1], offsets, filtered, scales, posteriors, message)
+    size = (steps + 1) * k
+    space = aligned_zeros((3 * size + k + TILE + 2 * steps, WIDTH), np.float64)
+    terms, rest = space[: 3 * size].reshape(3, -1, k, WIDTH), space[3 * size :]
+    terms[1, 0] = 1 / k
+    offsets, scales, message = rest[:steps], rest[steps : 2 * steps], rest[2 * steps :]
+    return Lattice(terms[0, :-1], offsets, terms[1], scales, terms[2], message)
 
 
 def _expect_scaled(
@@ -114,11 +117,11 @@ def _expect_scaled(
 class Sequences:
     """How the rows divide into sequences, and the margin that has sufficed for them so far."""
 
-    def __init__(self, lengths: Array) -> None:
-        n_rows, self._longest = int(lengths.sum()), int(lengths.max())
-        begins = np.zeros(n_rows, bool)
-        begins[lengths.cumsum() - lengths] = True
-        self.begins = frozen(begins)
+    def __init__(self, n_rows: int, lengths: Array | None = None) -> None:
+        self.begins, self._longest = np.zeros(n_rows, bool), n_rows
+        self.begins[0] = True
+        if lengths is not None:
+            self.begins[lengths.cumsum() - lengths], self._longest = True, int(lengths.max())
         self._margin, self._widest = min(_FIRST_MARGIN, self._longest), max(n_rows // 32, 2048)
         self._pieces: _Pieces | None = None
 

@@ -1,25 +1,35 @@
-"""Viterbi, and forward-backward for chains that scaling cannot serve. Threads take sequences."""
+"""Viterbi, and forward-backward for short data and for what scaling cannot serve.
+
+Threads take whole sequences.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastml._engines.gaussian import WIDTH, to_panels
+from fastml._engines.gaussian import WIDTH, lane_rows, to_panels
 from fastml._engines.hmm_emissions import Emissions
-from fastml._engines.matrix import frozen
-from fastml._kernels.hmm_logs import forward_in_logs, smooth, trace_back
+from fastml._kernels.hmm_logs import best_in_logs, forward_in_logs, smooth, trace_back
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import checkpoint, reduce_blocks
 from fastml._runtime.simd import register_lanes
 
 Result = TypeVar("Result")
-_LONGEST_CALL = 2_000_000  # nanoseconds
+_SHORT_WORK, _LONGEST_CALL = 150_000, 2_000_000  # nanoseconds
+_UNCOUNTED = np.empty(0)
+_SIDE = register_lanes(np.float64)
 
 
-class Chain(NamedTuple):
-    initial: Array
-    transitions: Array
+class Chain:
+    """The probabilities of starts and transitions, and the tables of them that kernels read."""
+
+    def __init__(self, initial: Array, transitions: Array) -> None:
+        self.initial, self.transitions, k = initial, transitions, len(initial)
+        self.table = np.ones((k + 1, k + -k % _SIDE))
+        self.table[:k, :k], self.table[k, :k] = transitions, initial
+        with np.errstate(divide="ignore"):
+            self.logs = np.log(self.table)
 
 
 class Expectation(NamedTuple):
@@ -54,7 +64,7 @@ def _over_sequences(
     begins: Array,
     step_cost: float,
 ) -> Result:
-    if not begins[1:].any():
+    if len(begins) * step_cost < _SHORT_WORK or not begins[1:].any():
         return work(0, len(begins))
     bounds = np.append(np.flatnonzero(begins), len(begins)).tolist()
     count = len(bounds) - 1
@@ -62,22 +72,13 @@ def _over_sequences(
     return reduce_blocks(lambda a, b: work(bounds[a], bounds[b]), merge, count, cost)
 
 
-class _Forward:
-    """The forward or Viterbi terms of the whole sequences from start to stop."""
-
-    def __init__(
-        self, chain: Chain, emissions: Emissions, begins: Array, start: int, stop: int, best: bool
-    ) -> None:
-        k, side = len(chain.initial), register_lanes(np.float64)
-        logs = np.zeros((k + 1, -(-k // side) * side))
-        logs[0, :k], logs[1:, :k] = chain
-        with np.errstate(divide="ignore"):
-            np.log(logs, out=logs)
-        self.transitions, self.begins = logs[1:], begins[start:stop]
-        self.lattice, self.shifts = np.zeros((stop - start, logs.shape[1])), np.empty(stop - start)
-        for a, b in stretches(0, stop - start, _step_cost(chain, emissions)):
-            self.lattice[a:b, :k] = emissions.log_likelihoods(start + a, start + b)
-            forward_in_logs(logs[0], logs[1:], self.begins, best, self.lattice, self.shifts, a, b)
+def _lattice(chain: Chain, emissions: Emissions, start: int, stop: int) -> Array:
+    """The log-likelihoods of some rows."""
+    k, lattice = len(chain.initial), np.empty((stop - start, chain.table.shape[1]))
+    for a, b in stretches(0, stop - start, 5 * k + emissions.cost):
+        lattice[a:b] = -np.inf
+        lattice[a:b, :k] = emissions.log_likelihoods(start + a, start + b)
+    return lattice
 
 
 def viterbi(chain: Chain, emissions: Emissions, begins: Array) -> tuple[float, Array]:
@@ -85,10 +86,12 @@ def viterbi(chain: Chain, emissions: Emissions, begins: Array) -> tuple[float, A
     path, cost = np.empty(len(begins), np.intp), _step_cost(chain, emissions)
 
     def work(start: int, stop: int) -> float:
-        terms = _Forward(chain, emissions, begins, start, stop, best=True)
+        lattice, own, score = _lattice(chain, emissions, start, stop), begins[start:stop], 0.0
+        for a, b in stretches(0, stop - start, cost):
+            score += best_in_logs(chain.logs, own, lattice, a, b)
         for a, b in stretches(0, stop - start, 5 * len(chain.initial), backwards=True):
-            trace_back(terms.transitions, terms.begins, terms.lattice, path[start:stop], a, b)
-        return float(terms.shifts.sum())
+            trace_back(chain.logs, own, lattice, path[start:stop], a, b)
+        return score
 
     return _over_sequences(work, float.__add__, begins, cost), path
 
@@ -99,26 +102,22 @@ def expect_in_logs(
     """As `hmm.Sequences.expect`. The counts of impossible data mean nothing."""
     k, cost = len(chain.initial), _step_cost(chain, emissions)
 
-    @np.errstate(divide="ignore", invalid="ignore")
     def work(start: int, stop: int) -> Expectation:
-        terms = _Forward(chain, emissions, begins, start, stop, best=False)
-        lattice, ends = terms.lattice, np.append(terms.begins[1:], True)
-        last = np.exp(lattice[ends])
-        masses = last.sum(1, keepdims=True)
-        lattice[ends] = last / masses
-        ways, counts = np.zeros((2, *terms.transitions.shape))
+        lattice, n_steps, score = _lattice(chain, emissions, start, stop), stop - start, 0.0
+        ways, counts = np.empty(chain.table.shape), np.zeros(chain.table.shape)
+        terms, emitted = (chain.table, chain.logs, begins[start:stop], lattice, ways), _UNCOUNTED
+        for a, b in stretches(0, n_steps, cost):
+            score += forward_in_logs(*terms, a, b)
         if count or posteriors is not None:
-            for a, b in stretches(0, stop - start, cost, backwards=True):
-                smooth(terms.transitions, terms.begins, lattice, ways, counts, a, b)
+            for a, b in stretches(0, n_steps, cost, backwards=True):
+                smooth(*terms, counts, a, b)
         if posteriors is not None:
             posteriors[start:stop] = lattice[:, :k]
-        reader = emissions.reader(min(stop - start, int(_LONGEST_CALL / cost)) // WIDTH + 1)
-        for a, b in stretches(0, stop - start if count else 0, cost):
-            weights = to_panels(lattice[a:b, :k])
-            rows = start + np.minimum(np.arange(a, a + len(weights) * WIDTH), b - 1)
-            reader.add(frozen(rows, np.int32), weights)
-        log_likelihood = float(terms.shifts.sum() + np.log(masses).sum())
-        starts = lattice[terms.begins, :k].sum(0)
-        return Expectation(log_likelihood, starts, counts[:, :k], reader.totals)
+        if count:
+            reader = emissions.reader(min(n_steps, int(_LONGEST_CALL / cost)) // WIDTH + 1)
+            for a, b in stretches(0, n_steps, cost):
+                reader.add(lane_rows(start + a, start + b), to_panels(lattice[a:b, :k]))
+            emitted = reader.totals
+        return Expectation(score, counts[k, :k], counts[:k, :k], emitted)
 
     return _over_sequences(work, Expectation.merge, begins, cost)

@@ -43,7 +43,7 @@ def _sweep(X: Array, centres: Array, products: bool, weigh: Weigh) -> Statistics
         deviations, log_likelihood = Deviations(centres, products), 0.0
         for stage, first, last in gaussian.staged(X, k, start, stop):
             responsibilities, part = weigh(stage, first, last)
-            deviations.add(stage.panels, responsibilities)
+            deviations.add(X, stage.rows, stage.panels, responsibilities)
             log_likelihood += part
         return log_likelihood, deviations.totals
 
@@ -106,6 +106,11 @@ def moments_of_labels(
         return stage.scores, 0.0
 
     return _about_means(X, centres.astype(np.float64), products, reg_covar, weigh).moments
+
+
+def moments_of_all(X: Array, products: bool) -> Moments:
+    """The moments of all rows, from the kernels that a fit compiles anyway."""
+    return moments_of_labels(X, np.zeros(len(X), np.int8), X[:1], products, 0.0).of_class(0)
 
 
 def covariances(found: Moments, covariance_type: str, reg_covar: float) -> Array:

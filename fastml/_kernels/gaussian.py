@@ -13,15 +13,15 @@ from fastml._runtime.simd import (
     fma,
     lanes,
     largest,
-    load,
     load_as,
+    load_first,
     maximum,
+    minimum,
     peek,
     poke,
     splat,
     store,
     total,
-    transpose,
     where,
     zeros,
 )
@@ -60,13 +60,24 @@ def outer_tile(
 
 
 @kernel
+def fill_panels(X: Array, row_step: int, column_step: int, rows: Array, panels: Array) -> None:
+    """Lay one of `rows` in each lane. X is flat, and the steps give its order."""
+    d, width = panels.shape[1], lanes(zeros(panels, PANEL_REGISTERS))
+    for p in range(len(panels)):
+        for f in range(d):
+            for r in range(width):
+                value = peek(X, peek(rows, p * width + r) * row_step + f * column_step)
+                poke(panels, (p * d + f) * width + r, value)
+
+
+@kernel
 def diagonal_log_densities(panels: Array, gaussians: Gaussians, scores: Array) -> None:
     means, factors, constants = gaussians
     zero = zeros(panels, PANEL_REGISTERS)
     (k, d), width = means.shape, lanes(zero)
     for p in range(len(panels)):
         for j in range(0, k, 3):
-            j1, j2 = min(j + 1, k - 1), min(j + 2, k - 1)  # three at once, or the last one again
+            j1, j2 = minimum(j + 1, k - 1), minimum(j + 2, k - 1)  # or the last one again
             a0 = a1 = a2 = zero
             for f in range(d):
                 x = load_as(zero, panels, (p * d + f) * width)
@@ -86,14 +97,14 @@ def full_log_densities(panels: Array, gaussians: Gaussians, centred: Array, scor
     zero = zeros(panels, PANEL_REGISTERS)
     (k, d), width, tiles = means.shape, lanes(zero), factors.shape[1]
     for j in range(k):
-        own = min(j, len(factors) - 1) * tiles
+        own = minimum(j, len(factors) - 1) * tiles
         for p in range(len(panels)):
             for f in range(d):
                 x = load_as(zero, panels, (p * d + f) * width)
                 store(centred, f * width, x - peek(means, j * d + f))
             squares = zero
             for tile in range(tiles):
-                at, depth = (own + tile) * d * TILE, min((tile + 1) * TILE, d)
+                at, depth = (own + tile) * d * TILE, minimum((tile + 1) * TILE, d)
                 y0, y1, y2, y3 = outer_tile(centred, 0, width, factors, at, TILE, depth)
                 squares += fma(y0, y0, y1 * y1) + fma(y2, y2, y3 * y3)
             store(scores, (p * k + j) * width, fma(squares, -0.5, peek(constants, j)))
@@ -105,7 +116,7 @@ def normalise_lanes(scores: Array, log_sums: Array) -> None:
     zero = zeros(scores, PANEL_REGISTERS)
     k, width = scores.shape[1], lanes(zero)
     for first in range(0, len(scores), BATCH_PANELS):
-        last = min(first + BATCH_PANELS, len(scores))
+        last = minimum(first + BATCH_PANELS, len(scores))
         for p in range(first, last):
             top = splat(zero, LOWEST)
             for at in range(p * k * width, (p + 1) * k * width, width):
@@ -144,56 +155,54 @@ def best_in_lanes(scores: Array, labels: Array) -> None:
 
 @kernel
 def add_deviations(
-    panels: Array, weights: Array, centres: Array, scratch: Array, chosen: Array, totals: Array
-) -> None:
+    X: Array, rows: Array, weights: Array, centres: Array, scratch: Array, chosen: Array,
+    totals: Array,
+) -> None:  # fmt: skip
     """Add each component's weighted deviations from its centre, skipping negligible weights.
 
     ``totals[j]`` has rows for the weight (in its first cell), the sums, the squares and, if there
-    are more, the upper triangle of the products. Features lie across the lanes here, padded to
-    the width. `scratch` is (4, strips, batch, width): rows, deviations, weighted ones, weights.
+    are more, the upper triangle of the products. Features lie across the lanes here, and what
+    follows a row of X lands in the padding. `scratch` is (3, strips, batch, width): deviations,
+    weighted ones, weights.
     """
-    zero = zeros(panels, PANEL_REGISTERS)
-    d, width, (k, depth, padded) = panels.shape[1], lanes(zero), totals.shape
-    side, strip = lanes(panels), BATCH_PANELS * width * width
+    zero = zeros(totals, PANEL_REGISTERS)
+    d, width, (k, depth, padded) = X.shape[1], lanes(zero), totals.shape
+    strip = BATCH_PANELS * width * width
     layer = strip * (padded // width)
-    for first in range(0, len(panels), BATCH_PANELS):
-        count = min(BATCH_PANELS, len(panels) - first)
-        for p in range(count):
-            for f in range(0, d, side):
-                square = f // width * strip + p * width * width + f % width
-                for half in range(0, width, side):
-                    for r in range(side):
-                        source = ((first + p) * d + min(f + r, d - 1)) * width + half
-                        store(scratch, square + (half + r) * width, load(panels, source))
-                    transpose(scratch, square + half * width, width)
+    for first in range(0, len(weights), BATCH_PANELS):
+        last = minimum(first + BATCH_PANELS, len(weights))
         for j in range(k):
             own, mass, kept = j * depth * padded, zero, 0
-            for p in range(first, first + count):
+            for p in range(first, last):
                 mass += load_as(zero, weights, (p * k + j) * width)
-            floor = _NEGLIGIBLE * max(largest(mass), peek(totals, own))
+            floor = _NEGLIGIBLE * maximum(largest(mass), peek(totals, own))
             poke(totals, own, peek(totals, own) + total(mass))
-            for p in range(count):
+            for p in range(first, last):
                 for r in range(width):
-                    weight = peek(weights, ((first + p) * k + j) * width + r)
-                    poke(chosen, kept, (p * width + r) * width)
-                    poke(scratch, 3 * layer + kept, weight)
+                    weight = peek(weights, (p * k + j) * width + r)
+                    poke(chosen, kept, peek(rows, p * width + r) * d)
+                    poke(scratch, 2 * layer + kept, weight)
                     kept += weight > floor
-            for f in range(0, padded, width):
+            for f in range(0, padded if kept else 0, width):
                 centre, at = load_as(zero, centres, j * padded + f), f // width * strip
                 sums = squares = zero
                 for q in range(kept):
-                    deviation = load_as(zero, scratch, at + peek(chosen, q)) - centre
-                    weighted = deviation * peek(scratch, 3 * layer + q)
+                    source = peek(chosen, q) + f
+                    if source + width <= X.size:
+                        deviation = load_as(zero, X, source) - centre
+                    else:
+                        deviation = load_first(zero, X, source, d - f) - centre
+                    weighted = deviation * peek(scratch, 2 * layer + q)
                     sums, squares = sums + weighted, fma(weighted, deviation, squares)
                     if depth > 3:
-                        store(scratch, layer + at + q * width, deviation)
-                        store(scratch, 2 * layer + at + q * width, weighted)
+                        store(scratch, at + q * width, deviation)
+                        store(scratch, layer + at + q * width, weighted)
                 add_to(totals, own + padded + f, sums)
                 add_to(totals, own + 2 * padded + f, squares)
             for f in range(0, d if depth > 3 and kept else 0, TILE):
-                left = layer + f // width * strip + f % width
+                left = f // width * strip + f % width
                 for column in range(f // width, padded // width):
-                    right = 2 * layer + column * strip
+                    right = layer + column * strip
                     tile = outer_tile(scratch, right, width, scratch, left, width, kept)
                     for r in range(TILE):
                         add_to(totals, own + (3 + f + r) * padded + column * width, tile[r])
@@ -205,14 +214,14 @@ def add_narrow_deviations(panels: Array, weights: Array, centres: Array, totals:
     zero = zeros(panels, PANEL_REGISTERS)
     d, width, (k, depth, padded) = panels.shape[1], lanes(zero), totals.shape
     for first in range(0, len(panels), BATCH_PANELS):
-        last = min(first + BATCH_PANELS, len(panels))
+        last = minimum(first + BATCH_PANELS, len(panels))
         for j in range(k):
             own, mass = j * depth * padded, zero
             for p in range(first, last):
                 mass += load_as(zero, weights, (p * k + j) * width)
             poke(totals, own, peek(totals, own) + total(mass))
             for f in range(0, d, 2):
-                other = min(f + 1, d - 1)  # a repeated feature lands in the padding
+                other = minimum(f + 1, d - 1)  # a repeated feature lands in the padding
                 sums = squares = next_sums = next_squares = zero
                 for p in range(first, last):
                     weight = load_as(zero, weights, (p * k + j) * width)

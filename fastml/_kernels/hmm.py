@@ -11,7 +11,18 @@ from fastml._kernels.gaussian import TILE, add_to, outer_tile
 from fastml._kernels.pairwise import PANEL_REGISTERS
 from fastml._kernels.rows import Array
 from fastml._runtime.jit import inline, kernel
-from fastml._runtime.simd import fma, lanes, load_as, peek, poke, store, total, where, zeros
+from fastml._runtime.simd import (
+    fma,
+    lanes,
+    load_as,
+    minimum,
+    peek,
+    poke,
+    store,
+    total,
+    where,
+    zeros,
+)
 from fastml._runtime.simd_math import log
 
 FLOOR = 1e-200
@@ -100,10 +111,10 @@ def add_crossings(lattice: Lattice, crossings: Array, start: int, stop: int) -> 
     (k, columns), width = crossings.shape, lanes(zero)
     for first in range(start, stop, _BATCH_STEPS):
         for j in range(0, k, TILE):
-            j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
+            j1, j2, j3 = minimum(j + 1, k - 1), minimum(j + 2, k - 1), minimum(j + 3, k - 1)
             for i in range(k):
                 a0 = a1 = a2 = a3 = zero
-                for t in range(first, min(first + _BATCH_STEPS, stop)):
+                for t in range(first, minimum(first + _BATCH_STEPS, stop)):
                     source = load_as(zero, filtered, (t * k + i) * width)
                     a0 = fma(source, load_as(zero, arrivals, (t * k + j) * width), a0)
                     a1 = fma(source, load_as(zero, arrivals, (t * k + j1) * width), a1)

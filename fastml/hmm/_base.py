@@ -3,7 +3,9 @@
 import math
 import sys
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from typing import Any, ClassVar, Self
 
@@ -14,7 +16,9 @@ from sklearn.utils import Tags, get_tags
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.distributions import check_distribution, check_shaped, refuse_first
+from fastml._api.editable import derived_from_values
 from fastml._api.seeds import as_random_state
+from fastml._engines.baum_welch import Count, dirichlet_mode
 from fastml._engines.hmm import Sequences
 from fastml._engines.hmm_emissions import Emissions
 from fastml._engines.hmm_logs import Chain, Expectation, viterbi
@@ -58,17 +62,23 @@ class ConvergenceMonitor:
 
 def _sequences(lengths: Any, n_rows: int) -> Sequences:
     if lengths is None:
-        return Sequences(np.array([n_rows]))
+        return Sequences(n_rows)
     sizes = check_shaped(lengths, "lengths", (None,))
     refuse_first(sizes, (sizes < 0) | (sizes != np.rint(sizes)), "lengths", "Not a length")
     if sizes.sum() != n_rows:
         raise ValueError(f"lengths sums to {sizes.sum():.0f}, but X has {n_rows} rows.")
-    return Sequences(sizes[sizes > 0].astype(np.intp))
+    return Sequences(n_rows, sizes[sizes > 0].astype(np.intp))
 
 
 def _require_possible(found: Expectation) -> None:
     if not math.isfinite(found.log_likelihood):
         raise ValueError("X has probability zero under the model, so its states have no posterior.")
+
+
+def _count(sequences: Sequences, chain: Chain, emissions: Emissions) -> Expectation:
+    found = sequences.expect(chain, emissions, count=True)
+    _require_possible(found)
+    return found
 
 
 class _Warmup(Estimator):
@@ -79,7 +89,7 @@ class _Warmup(Estimator):
 
     def fit(self, X: Array, y: Any = None) -> Self:
         X = X[:, :1] if get_tags(self.model).input_tags.categorical else X
-        self.model.fit(X[:20]).fit(X).predict(X)  # short data takes the recursions in logs
+        self.model.fit(X[:20]).fit(np.resize(X, (2000, X.shape[1]))).predict(X)  # both recursions
         return self
 
 
@@ -97,6 +107,7 @@ class BaseHMM(Estimator):
         "implementation": params.one_of("log", "scaling"),
     }
     _emission_attributes: ClassVar[tuple[str, ...]]
+    _shaping_params: ClassVar[tuple[str, ...]]  # those that the attributes' shapes depend on
     n_components: int
     algorithm: str
     random_state: Any
@@ -121,17 +132,26 @@ class BaseHMM(Estimator):
         """X as `_emissions` takes it, and its number of rows."""
         raise NotImplementedError
 
-    def _emissions(self, observations: Any) -> Emissions:
+    def _states(self) -> Any:
+        """The emission attributes, checked and laid out for the engine."""
         raise NotImplementedError
 
-    def _start_emissions(self, observations: Any) -> None:
+    def _emissions(self, observations: Any, states: Any) -> Emissions:
+        """The likelihoods of the observations, which are refused if they do not suit the states."""
         raise NotImplementedError
 
-    def _iterate(self, observations: Any, sequences: Sequences) -> Expectation:
-        """Take the expectation, and update the emissions from it."""
+    def _start_states(self, observations: Any) -> Any:
+        """Set the emission attributes that a fit begins from, and give their `_states`."""
         raise NotImplementedError
 
-    def _emit(self, states: Array, random: np.random.RandomState) -> Array:
+    def _step(self, observations: Any, states: Any) -> Callable[[Any, Count], Any]:
+        """A function that takes an expectation, and gives it with the updated states."""
+        raise NotImplementedError
+
+    def _keep_states(self, states: Any) -> None:
+        raise NotImplementedError
+
+    def _emit(self, states: Any, path: Array, random: np.random.RandomState) -> Array:
         raise NotImplementedError
 
     def _n_emission_parameters(self) -> int:
@@ -150,17 +170,15 @@ class BaseHMM(Estimator):
         return letter in self.init_params or name not in self.__dict__
 
     def _prior(self, name: str, shape: tuple[int, ...]) -> Array:
-        prior = check_shaped(getattr(self, name), name)
+        prior, filled = check_shaped(getattr(self, name), name), np.empty(shape)
         try:
-            return np.broadcast_to(prior, shape)
+            filled[...] = prior
         except ValueError:
             raise ValueError(f"{name} has shape {prior.shape}, but needs {shape}.") from None
+        return filled
 
-    def _updated(self, old: Array, counts: Array, prior: str) -> Array:
-        """The posterior mode of each row. Zeros stay, and so does a row that nothing informs."""
-        mass = np.maximum(self._prior(prior, old.shape) - 1 + counts, 0) * (old > 0)
-        sums = mass.sum(-1, keepdims=True)
-        return np.divide(mass, sums, out=old.copy(), where=sums > 0)
+    def _prior_if_learnt(self, letter: str, name: str, shape: tuple[int, ...]) -> Array | None:
+        return self._prior(name, shape) if letter in self.params else None
 
     def _chain(self) -> Chain:
         k = self.n_components
@@ -168,11 +186,6 @@ class BaseHMM(Estimator):
             check_distribution(self.startprob_, "startprob_", (k,)),
             check_distribution(self.transmat_, "transmat_", (k, k)),
         )
-
-    def _count(self, emissions: Emissions, sequences: Sequences) -> Expectation:
-        found = sequences.expect(self._chain(), emissions, count=True)
-        _require_possible(found)
-        return found
 
     @fits
     def fit(self, X: Any, lengths: Any = None) -> Self:
@@ -184,26 +197,39 @@ class BaseHMM(Estimator):
             self.startprob_ = random.dirichlet(np.full(k, 1 / k))
         if self._needs_start("t", "transmat_"):
             self.transmat_ = random.dirichlet(np.full(k, 1 / k), size=k)
-        self._start_emissions(observations)
-        chain, monitor = self._chain(), ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        states, chain = self._start_states(observations), self._chain()
+        step = self._step(observations, states)
+        of_starts = self._prior_if_learnt("s", "startprob_prior", (k,))
+        of_transitions = self._prior_if_learnt("t", "transmat_prior", (k, k))
+        self.monitor_ = monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
         with Progress("Baum-Welch", self.n_iter) as progress:
             while not monitor.converged:
-                found = self._iterate(observations, sequences)
-                if "s" in self.params:
-                    self.startprob_ = self._updated(chain.initial, found.starts, "startprob_prior")
-                if "t" in self.params:
-                    counts = found.transitions
-                    self.transmat_ = self._updated(chain.transitions, counts, "transmat_prior")
-                chain = Chain(np.asarray(self.startprob_, float), np.asarray(self.transmat_, float))
+                found, states = step(states, partial(_count, sequences, chain))
+                chain = Chain(
+                    dirichlet_mode(chain.initial, found.starts, of_starts),
+                    dirichlet_mode(chain.transitions, found.transitions, of_transitions),
+                )
                 monitor.report(found.log_likelihood)
                 progress.advance(log_likelihood=found.log_likelihood)
-        self.monitor_ = monitor
+        if "s" in self.params:
+            self.startprob_ = chain.initial
+        if "t" in self.params:
+            self.transmat_ = chain.transitions
+        self._keep_states(states)
         return self
 
-    def _query(self, X: Any, lengths: Any) -> tuple[Chain, Emissions, Sequences]:
+    def _model(self) -> tuple[Chain, Any]:
+        """The chain and the states, checked again whenever an attribute has changed."""
         self._require_fitted()
+        names = "startprob_", "transmat_", *self._emission_attributes
+        sources = tuple(map(self.__dict__.get, names))
+        key = repr([getattr(self, name) for name in self._shaping_params])
+        return derived_from_values(self, key, sources, lambda: (self._chain(), self._states()))
+
+    def _query(self, X: Any, lengths: Any) -> tuple[Chain, Emissions, Sequences]:
+        chain, states = self._model()
         observations, n_rows = self._observations(X, reset=False)
-        return self._chain(), self._emissions(observations), _sequences(lengths, n_rows)
+        return chain, self._emissions(observations, states), _sequences(lengths, n_rows)
 
     def score(self, X: Any, lengths: Any = None) -> float:
         """Return the log-likelihood of the sequences; minus infinity if one is impossible."""
@@ -246,19 +272,18 @@ class BaseHMM(Estimator):
         self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
     ) -> tuple[Array, Array]:
         """Return the observations and states of one sequence, begun in `currstate` if given."""
-        self._require_fitted()
+        chain, states = self._model()
         params.integer(1).check("n_samples", n_samples, "sample")
         state_rule = params.NONE | params.integer(0, self.n_components - 1)
         state_rule.check("currstate", currstate, "sample")
-        chain = self._chain()
         random = as_random_state(self.random_state if random_state is None else random_state)
         uniforms, steps = random.random_sample(n_samples), cumulative(chain.transitions).tolist()
         first = draw(chain.initial, uniforms[:1])[0] if currstate is None else currstate
         walk = accumulate(
             uniforms[1:].tolist(), lambda state, u: bisect_right(steps[state], u), initial=first
         )
-        states = np.fromiter(walk, np.intp, n_samples)
-        return self._emit(states, random), states
+        path = np.fromiter(walk, np.intp, n_samples)
+        return self._emit(states, path, random), path
 
     def get_stationary_distribution(self) -> Array:
         """Return a distribution over the states that `transmat_` leaves as it is."""

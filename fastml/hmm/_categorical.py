@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,8 @@ from fastml._api import params as rules
 from fastml._api.distributions import check_distribution, refuse_first, require_non_negative
 from fastml._api.inputs import check_columns, require_finite, to_numbers
 from fastml._api.seeds import as_random_state
-from fastml._engines.hmm import Sequences
-from fastml._engines.hmm_emissions import Symbols
-from fastml._engines.hmm_logs import Expectation
+from fastml._engines.baum_welch import symbol_step
+from fastml._engines.hmm_emissions import Symbols, SymbolStates
 from fastml._engines.matrix import frozen
 from fastml._engines.tables import draw
 from fastml._kernels.rows import Array
@@ -19,15 +19,20 @@ MAX_SYMBOLS = 2**24
 _GAP = -1
 
 
-def _symbols(X: Array, n_symbols: int) -> Array:
+def _require_below(symbols: Array, n_symbols: int) -> None:
+    if int(symbols.max()) >= n_symbols:
+        refuse_first(symbols, symbols >= n_symbols, "X", f"Symbols must be below {n_symbols}")
+
+
+def _symbols(X: Array) -> Array:
     known = X
     if X.dtype.kind == "f":
         require_finite(X, allow_nan=True)
         known, X = np.nan_to_num(X), np.nan_to_num(X, nan=_GAP)
         refuse_first(known, known != np.rint(known), "X", "Symbols must be whole numbers")
     require_non_negative(known)
-    if int(known.max()) >= n_symbols:
-        refuse_first(known, known >= n_symbols, "X", f"Symbols must be below {n_symbols}")
+    if X.dtype.itemsize >= 4:  # narrower types cannot wrap around
+        _require_below(known, MAX_SYMBOLS)
     return frozen(X, np.int32).reshape(-1)
 
 
@@ -79,6 +84,7 @@ class CategoricalHMM(BaseHMM):
         "init_params": letters("ste"),
     }
     _emission_attributes = ("emissionprob_",)
+    _shaping_params = ("n_components", "n_features")
     emissionprob_: Array
 
     def __init__(
@@ -117,9 +123,9 @@ class CategoricalHMM(BaseHMM):
         tags.input_tags.categorical = tags.input_tags.positive_only = True
         return tags
 
-    def _table(self) -> Array:
+    def _states(self) -> SymbolStates:
         shape = self.n_components, self.n_features
-        return check_distribution(self.emissionprob_, "emissionprob_", shape)
+        return SymbolStates(check_distribution(self.emissionprob_, "emissionprob_", shape))
 
     def _observations(self, X: Any, reset: bool) -> tuple[Array, int]:
         numbers = to_numbers(X, "X")
@@ -129,32 +135,33 @@ class CategoricalHMM(BaseHMM):
             )
         if reset or "n_features_in_" in self.__dict__:
             check_columns(self, X, 1, reset)
-        afresh = reset and self._needs_start("e", "emissionprob_")
-        n_symbols = self.n_features or MAX_SYMBOLS if afresh else self._table().shape[1]
-        return _symbols(numbers, n_symbols), len(numbers)
+        return _symbols(numbers), len(numbers)
 
-    def _start_emissions(self, observations: Array) -> None:
+    def _start_states(self, observations: Array) -> SymbolStates:
         if self._needs_start("e", "emissionprob_"):
             n_symbols = self.n_features or max(int(observations.max()), 0) + 1
             table = as_random_state(self.random_state).rand(self.n_components, n_symbols)
             self.emissionprob_ = table / table.sum(1, keepdims=True)
+        return self._emissions(observations, self._states()).states
 
-    def _emissions(self, observations: Array) -> Symbols:
-        return Symbols(observations, self._table())
+    def _emissions(self, observations: Array, states: SymbolStates) -> Symbols:
+        _require_below(observations, states.probabilities.shape[1])
+        return Symbols(observations, states)
 
-    def _iterate(self, observations: Array, sequences: Sequences) -> Expectation:
-        found = self._count(self._emissions(observations), sequences)
+    def _step(self, observations: Array, states: SymbolStates) -> Any:
+        prior = self._prior_if_learnt("e", "emissionprob_prior", states.probabilities.shape)
+        return partial(symbol_step, observations, prior)
+
+    def _keep_states(self, states: SymbolStates) -> None:
         if "e" in self.params:
-            counts = found.emitted[1:].T
-            self.emissionprob_ = self._updated(self._table(), counts, "emissionprob_prior")
-        return found
+            self.emissionprob_ = states.probabilities
 
-    def _emit(self, states: Array, random: np.random.RandomState) -> Array:
-        uniforms, symbols = random.random_sample(len(states)), np.empty((len(states), 1), np.intp)
-        for state, row in enumerate(self._table()):
-            own = states == state
+    def _emit(self, states: SymbolStates, path: Array, random: np.random.RandomState) -> Array:
+        uniforms, symbols = random.random_sample(len(path)), np.empty((len(path), 1), np.intp)
+        for state, row in enumerate(states.probabilities):
+            own = path == state
             symbols[own, 0] = draw(row, uniforms[own])
         return symbols
 
     def _n_emission_parameters(self) -> int:
-        return self.n_components * (self._table().shape[1] - 1)
+        return self.n_components * (np.shape(self.emissionprob_)[1] - 1)

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,27 @@ from fastml._api.distributions import (
     user_spread,
 )
 from fastml._api.inputs import check_matrix, check_X
-from fastml._engines.gaussian import precision_factors, too_far
-from fastml._engines.hmm import Sequences
-from fastml._engines.hmm_emissions import Gaps, Normals
-from fastml._engines.hmm_logs import Expectation
+from fastml._engines.baum_welch import NormalPrior, normal_step
+from fastml._engines.hmm_emissions import Normals, NormalStates
+from fastml._engines.hmm_gaps import Gaps
 from fastml._engines.matrix import frozen
-from fastml._engines.moments import Moments, cross_moments, moments
+from fastml._engines.mixture import moments_of_all
+from fastml._engines.moments import moments
 from fastml._kernels.rows import Array
 from fastml.cluster import KMeans
 from fastml.hmm._base import PRIOR, BaseHMM, letters
 
 Observations = tuple[Array, Gaps | None]
 _KMEANS_STARTS = 10
-_LEAST_WEIGHT = 1e-5  # hmmlearn's floor under the divisor of a variance
 
 
-def _is_definite(covariances: Array) -> bool:
-    try:
-        precision_factors(covariances)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+def _filled(X: Array) -> Array:
+    """X without its blank rows, and with each column's mean in its other gaps."""
+    columns = moments(X, skip_nan=True)
+    if not columns.weight.all():
+        raise ValueError(f"Input X is all NaN in column {columns.weight.argmin()}.")
+    X = X[~np.isnan(X).all(1)]
+    return frozen(np.where(np.isnan(X), columns.mean, X), X.dtype)
 
 
 class GaussianHMM(BaseHMM):
@@ -94,6 +95,7 @@ class GaussianHMM(BaseHMM):
         "init_params": letters("stmc"),
     }
     _emission_attributes = ("means_", "_covars_")
+    _shaping_params = ("n_components", "covariance_type")
     means_: Array
     _covars_: Array
 
@@ -137,11 +139,12 @@ class GaussianHMM(BaseHMM):
 
     @property
     def covars_(self) -> Array:
+        """Each state's full covariance matrix. Assign it in the shape of the covariance type."""
         if "_covars_" in self.__dict__ and self.covariance_type == "full":
             return self._covars_  # itself, so that it can be edited in place
         if "_covars_" not in self.__dict__ or "means_" not in self.__dict__:
             self._require_fitted()
-        (k, d), covariances = np.shape(self.means_), self._normals()[1]
+        (k, d), covariances = np.shape(self.means_), self._states().covariances
         if covariances.ndim == 2:
             return covariances[:, :, None] * np.eye(d)
         return np.broadcast_to(covariances, (k, d, d)).copy()
@@ -149,15 +152,18 @@ class GaussianHMM(BaseHMM):
     @covars_.setter
     def covars_(self, covariances: Any) -> None:
         given = check_shaped(covariances, "covars_").copy()
-        if self.covariance_type == "spherical" and given.ndim == 2:
-            given = given.mean(1)
+        if self.covariance_type == "spherical" and given.ndim > 1:
+            if given.ndim > 2 and given.shape[-1] > 1:  # matrices, as they are read
+                given = given.diagonal(0, -2, -1)
+            given = given.reshape(len(given), -1).mean(1)
         d = given.shape[-1] if given.ndim else 1
         check_spread(given, "covars_", self.covariance_type, self.n_components, d)
         self._covars_ = given
 
-    def _normals(self, d: int | None = None) -> tuple[Array, Array]:
-        means = check_shaped(self.means_, "means_", (self.n_components, d))
-        return means, check_spread(self._covars_, "covars_", self.covariance_type, *means.shape)
+    def _states(self) -> NormalStates:
+        means = check_shaped(self.means_, "means_", (self.n_components, None)).copy()
+        covariances = check_spread(self._covars_, "covars_", self.covariance_type, *means.shape)
+        return NormalStates.of(means, covariances.copy())
 
     def _observations(self, X: Any, reset: bool) -> tuple[Observations, int]:
         if reset or "n_features_in_" in self.__dict__:
@@ -166,82 +172,62 @@ class GaussianHMM(BaseHMM):
             X = check_matrix(X, sparse=False, allow_nan=True)
         return (X, Gaps(X) if math.isnan(X.min()) else None), len(X)
 
-    def _start_emissions(self, observations: Observations) -> None:
+    def _start_states(self, observations: Observations) -> NormalStates:
         X, gaps = observations
-        k, d = self.n_components, X.shape[1]
-        self.n_features = d
+        k, self.n_features = self.n_components, X.shape[1]
         new_means = self._needs_start("m", "means_")
         new_covariances = self._needs_start("c", "_covars_")
         if gaps and (new_means or new_covariances):
-            columns = moments(X, skip_nan=True)
-            if not columns.weight.all():
-                raise ValueError(f"Input X is all NaN in column {columns.weight.argmin()}.")
-            X = X[~np.isnan(X).all(1)]
-            X = frozen(np.where(np.isnan(X), columns.mean, X), X.dtype)
+            X = _filled(X)
         if new_means:
             clusters = KMeans(k, n_init=_KMEANS_STARTS, random_state=self.random_state).fit(X)
             self.means_ = clusters.cluster_centers_.astype(np.float64)
+        check_shaped(self.means_, "means_", (k, X.shape[1]))
         if new_covariances:
-            diagonal = self.covariance_type == "diag"
-            scatter: Any = moments(X).squares if diagonal else cross_moments(X).scatter
-            spread = scatter / max(len(X) - 1, 1) + self.min_covar * (1 if diagonal else np.eye(d))
-            if self.covariance_type == "spherical":
-                spread = spread.mean()
-            tied = self.covariance_type == "tied"
+            spread, tied = self._spread_of(X), self.covariance_type == "tied"
             self.covars_ = spread if tied else np.repeat(spread[None], k, axis=0)
+        return self._states()
 
-    def _emissions(self, observations: Observations, centres: Array | None = None) -> Normals:
-        return Normals(*observations, *self._normals(observations[0].shape[1]), centres)
+    def _spread_of(self, X: Array) -> Array:
+        """What each state starts from. A spherical one has the mean of the whole matrix."""
+        d, freedom = X.shape[1], max(len(X) - 1, 1)
+        if self.covariance_type == "spherical":
+            return X.mean(1, np.float64).var() * len(X) / freedom + self.min_covar / d
+        found = moments_of_all(X, products=self.covariance_type != "diag")
+        if found.scatter is None:
+            return found.squares / freedom + self.min_covar
+        return found.scatter / freedom + self.min_covar * np.eye(d)
 
-    def _iterate(self, observations: Observations, sequences: Sequences) -> Expectation:
-        emissions = self._emissions(observations)
-        found = self._count(emissions, sequences)
-        states = emissions.moments(found.emitted)
-        if too_far(states, np.min(self.covars_prior) / np.maximum(states.weight, _LEAST_WEIGHT)):
-            emissions = self._emissions(observations, states.mean)
-            states = emissions.moments(self._count(emissions, sequences).emitted)
-        means, old = emissions.means, emissions.covariances
-        pull, centre = (self._prior(name, means.shape) for name in ("means_weight", "means_prior"))
+    def _emissions(self, observations: Observations, states: NormalStates) -> Normals:
+        if (d := observations[0].shape[1]) != states.means.shape[1]:
+            raise ValueError(f"means_ has shape {states.means.shape}, but X has {d} features.")
+        return Normals(*observations, states)
+
+    def _step(self, observations: Observations, states: NormalStates) -> Any:
+        prior = NormalPrior(
+            self.covariance_type,
+            "m" in self.params,
+            self._prior("means_prior", states.means.shape),
+            self._prior("means_weight", states.means.shape),
+            self._prior_if_learnt("c", "covars_prior", states.covariances.shape),
+            self.covars_weight,
+        )
+        return partial(normal_step, *observations, prior)
+
+    def _keep_states(self, states: NormalStates) -> None:
         if "m" in self.params:
-            weight = pull + states.weight
-            share = pull / np.where(weight > 0, weight, 1)
-            means = np.where(weight > 0, states.mean + share * (centre - states.mean), means)
-            self.means_ = means
+            self.means_ = states.means
         if "c" in self.params:
-            new = self._covariances(states, means, np.sqrt(pull) * (means - centre))
-            if not _is_definite(new):  # keeping a covariance never lowers the likelihood
-                new = np.array(
-                    [a if _is_definite(a[None]) else b for a, b in zip(new, old, strict=True)]
-                )
-            self._covars_ = user_spread(new, self.covariance_type)
-        return found
+            self._covars_ = user_spread(states.covariances, self.covariance_type)
 
-    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-    def _covariances(self, states: Moments, means: Array, pulled: Array) -> Array:
-        """Posterior modes. `pulled` is the weighted gap between the means and their prior."""
-        gap = np.sqrt(states.weight) * ((states.origin - means) + states.offset)
-        if states.scatter is None:
-            squares = states.squares + gap**2 + pulled**2 + self._prior("covars_prior", means.shape)
-            weight = max(self.covars_weight - 1, 0) + states.weight
-            variances: Array = squares / np.maximum(weight, _LEAST_WEIGHT)
-            if self.covariance_type == "spherical":
-                variances[:] = variances.mean(1, keepdims=True)
-            return variances
-        scatter = states.scatter + sum(v[:, :, None] * v[:, None, :] for v in (gap, pulled))
-        weight = states.weight[:, :, None]
-        if self.covariance_type == "tied":
-            scatter, weight = scatter.sum(0, keepdims=True), weight.sum(0, keepdims=True)
-        weight = weight + max(self.covars_weight - means.shape[1], 0)
-        return (scatter + self._prior("covars_prior", scatter.shape)) / weight
-
-    def _emit(self, states: Array, random: np.random.RandomState) -> Array:
-        means, covariances = self._normals()
-        noise = random.standard_normal((len(states), means.shape[1]))
+    def _emit(self, states: NormalStates, path: Array, random: np.random.RandomState) -> Array:
+        means, covariances, _ = states
+        noise = random.standard_normal((len(path), means.shape[1]))
         if covariances.ndim == 2:
-            return means[states] + noise * np.sqrt(covariances)[states]
+            return means[path] + noise * np.sqrt(covariances)[path]
         for state, lower in enumerate(np.linalg.cholesky(self.covars_)):
-            noise[states == state] @= lower.T
-        return means[states] + noise
+            noise[path == state] @= lower.T
+        return means[path] + noise
 
     def _n_emission_parameters(self) -> int:
         k, d = np.shape(self.means_)
