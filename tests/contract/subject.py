@@ -10,10 +10,12 @@ import pytest
 import scipy.sparse as sp
 from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from tests.contract import subjects
 
 OUTPUTS = ("decision_function", "predict_proba", "transform", "score_samples", "predict")
+ANY_UNITS = {"X": {}, "y": {}, "sample_weight": {}}
 
 
 def default_data(estimator):
@@ -46,6 +48,13 @@ class Subject:
     tolerance: float = 1e-6
     # Whether adding a constant to every feature leaves the outputs as they are, in theory.
     shift_invariant: bool = False
+    # "X", "y" or "sample_weight" -> {parameter: power}, where multiplying that argument by c, and
+    # each parameter by c ** power, gives the same model in theory.
+    units: dict[str, dict[str, int]] = field(default_factory=dict)
+    # Whether each feature may have a unit of its own, in theory.
+    mixed_units: bool = False
+    # Whether a fit on tens of thousands of rows takes too long for a test.
+    slow: bool = False
     # Whether batches through partial_fit equal one fit, in theory.
     incremental: bool = False
     # The peer's parameters and attributes that it deprecates.
@@ -61,6 +70,10 @@ class Subject:
     @property
     def tags(self):
         return get_tags(self.estimator)
+
+    @property
+    def weighted(self):
+        return has_fit_parameter(self.estimator, "sample_weight")
 
     def new(self):
         return clone(self.estimator)

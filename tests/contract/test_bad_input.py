@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
-from sklearn.utils.validation import has_fit_parameter
 
 from tests.contract.subject import for_subjects
 
@@ -28,7 +27,7 @@ def test_a_bad_value_is_named_by_row_and_column(subject):
                 subject.output(model, container(bad))
 
 
-@for_subjects(lambda subject: has_fit_parameter(subject.estimator, "sample_weight"))
+@for_subjects(lambda subject: subject.weighted)
 def test_bad_weights_are_refused(subject):
     X, y = subject.dataset()
     for weights in (np.ones(len(X) - 1), np.r_[np.nan, y[1:] * 0 + 1], np.r_[-1, y[1:] * 0 + 1]):

@@ -7,20 +7,13 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
-from sklearn.utils.validation import has_fit_parameter
 
 from tests.contract.subject import for_subjects
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@for_subjects(lambda subject: subject.shift_invariant)
-def test_a_large_offset_costs_no_accuracy(subject):
-    X, y = subject.dataset()
-    subject.assert_close(subject.result(X + 1.7e9, y), subject.result(X, y), 1e-5)
-
-
-@for_subjects(lambda subject: has_fit_parameter(subject.estimator, "sample_weight"))
+@for_subjects(lambda subject: subject.weighted)
 def test_zero_weight_is_a_dropped_row(subject):
     X, y = subject.dataset()
     weights = np.random.default_rng(0).integers(0, 3, len(X)).astype(float)
@@ -72,6 +65,32 @@ def test_dense_containers_give_one_result(subject, tmp_path):
 def test_float32_gives_the_same_model(subject):
     X, y = subject.dataset()
     subject.assert_close(subject.result(X.astype(np.float32), y), subject.result(X, y), 1e-3)
+
+
+@for_subjects()
+def test_small_integers_do_not_wrap_around(subject):
+    X, y = subject.dataset()
+    X = X if subject.tags.input_tags.categorical else np.round(X * (255 / X.max()))
+    given = {"X": X, "y": np.round((y - y.min()) * (255 / np.ptp(y)))}
+    if subject.weighted:
+        given["sample_weight"] = np.resize([200.0, 100, 1, 7], len(X))
+    small = {name: value.astype(np.uint8) for name, value in given.items()}
+    want, got = subject.new().fit(**given), subject.new().fit(**small)
+    subject.assert_close(subject.output(got, small["X"]), subject.output(want, X))
+    if hasattr(want, "score"):
+        subject.assert_close(got.score(small["X"], small["y"]), want.score(X, given["y"]))
+
+
+@for_subjects()
+def test_nothing_needs_to_be_writable(subject):
+    X, y = subject.dataset()
+    extra = {"sample_weight": np.resize([1.0, 2, 0, 1], len(X))} if subject.weighted else {}
+    for matrix in [X, sp.csr_array(X)] if subject.tags.input_tags.sparse else [X]:
+        want = subject.result(matrix, y, **extra)
+        buffers = (matrix.data, matrix.indices, matrix.indptr) if sp.issparse(matrix) else (X,)
+        for array in (*buffers, y, *extra.values()):
+            array.flags.writeable = False
+        assert_array_equal(subject.result(matrix, y, **extra), want)
 
 
 @for_subjects(lambda subject: is_classifier(subject.estimator))

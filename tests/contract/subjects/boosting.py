@@ -3,6 +3,7 @@ from sklearn.base import is_classifier
 
 from fastml.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from tests.contract.subject import Subject
+from tests.contract.subjects.trees import ORDER_ONLY
 
 
 def training_loss(model, X, y):
@@ -17,7 +18,7 @@ SUBJECTS = [
         cls(max_iter=20, random_state=0),
         "boosting",
         objective=training_loss,
-        shift_invariant=True,
+        **ORDER_ONLY,
         exempt={"test_a_bad_value_is_named_by_row_and_column": "Infinity is an ordinary value."},
     )
     for cls in (HistGradientBoostingClassifier, HistGradientBoostingRegressor)

@@ -54,6 +54,7 @@ SUBJECTS = [
         "hmm",
         peer="hmmlearn",
         shift_invariant=True,
+        units={"X": {"min_covar": 2, "covars_prior": 2}},
         exempt={
             "check_dont_overwrite_parameters": "hmmlearn's users read n_features.",
             "check_methods_sample_order_invariance": "The order of a sequence matters.",

@@ -14,7 +14,13 @@ def objective(model, X, y):
     )
 
 
+UNITS = {
+    "X": {"C": -2, "intercept_scaling": 1},
+    "y": {"C": 1, "epsilon": 1},
+    "sample_weight": {"C": -1},
+}
+
 SUBJECTS = [
-    Subject(cls(tol=1e-10, random_state=0), "linear_svm", objective=objective)
+    Subject(cls(tol=1e-10, random_state=0), "linear_svm", objective=objective, units=UNITS)
     for cls in (LinearSVC, LinearSVR)
 ]

@@ -16,6 +16,7 @@ SUBJECTS = [
         "logistic",
         objective=objective,
         shift_invariant=True,
+        units={"X": {"C": -2}, "sample_weight": {"C": -1}},
         deprecated=("penalty", "n_jobs"),
     )
 ]

@@ -1,5 +1,5 @@
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
-from tests.contract.subject import Subject
+from tests.contract.subject import ANY_UNITS, Subject
 
 FRACTIONS = dict.fromkeys(
     (
@@ -9,12 +9,13 @@ FRACTIONS = dict.fromkeys(
     ),
     "The check passes fractions as category codes; they are refused, not truncated.",
 )
+COUNTS = {"sample_weight": {"alpha": 1}}
 
 SUBJECTS = [
-    Subject(GaussianNB(), "naive_bayes", shift_invariant=True, incremental=True),
+    Subject(GaussianNB(), "naive_bayes", shift_invariant=True, units=ANY_UNITS, incremental=True),
     *(
-        Subject(cls(), "naive_bayes", incremental=True)
+        Subject(cls(), "naive_bayes", units=COUNTS, incremental=True)
         for cls in (MultinomialNB, ComplementNB, BernoulliNB)
     ),
-    Subject(CategoricalNB(), "naive_bayes", incremental=True, exempt=FRACTIONS),
+    Subject(CategoricalNB(), "naive_bayes", units=COUNTS, incremental=True, exempt=FRACTIONS),
 ]

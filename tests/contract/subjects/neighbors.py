@@ -8,7 +8,7 @@ from fastml.neighbors import (
     KNeighborsRegressor,
     NearestNeighbors,
 )
-from tests.contract.subject import Subject, default_data
+from tests.contract.subject import ANY_UNITS, Subject, default_data
 
 
 def untied_data(estimator):
@@ -23,19 +23,23 @@ class TextSubject(Subject):
 
 
 SUBJECTS = [
-    Subject(KNeighborsClassifier(), "neighbors", untied_data, shift_invariant=True),
-    Subject(KNeighborsRegressor(), "neighbors", untied_data, shift_invariant=True),
+    Subject(
+        KNeighborsClassifier(), "neighbors", untied_data, shift_invariant=True, units=ANY_UNITS
+    ),
+    Subject(KNeighborsRegressor(), "neighbors", untied_data, shift_invariant=True, units=ANY_UNITS),
     Subject(
         NearestNeighbors(),
         "neighbors",
         output=lambda model, X: model.kneighbors(X)[0],
+        units=ANY_UNITS,
         shift_invariant=True,
     ),
     Subject(
         KernelDensity(bandwidth=8.0),
         "density",
+        units={"X": {"bandwidth": 1}, "sample_weight": {}},
         shift_invariant=True,
         deprecated=("tree_",),  # an instance of scikit-learn's own tree class
     ),
-    TextSubject(TfidfTransformer(), "tfidf"),
+    TextSubject(TfidfTransformer(), "tfidf", units=ANY_UNITS),
 ]

@@ -15,8 +15,14 @@ SUBJECTS = [
         "smo",
         tolerance=1e-5,
         shift_invariant=True,
+        units={"X": {}, "y": {"C": 1, "epsilon": 1, "tol": 1}, "sample_weight": weight_units},
+        slow=True,
         deprecated=("probability",) if isinstance(model, SVC) else (),
         exempt=GAMMA_IGNORES_WEIGHTS,
     )
-    for model in (SVC(tol=1e-7), SVR(tol=1e-7), OneClassSVM(tol=1e-7))
+    for model, weight_units in (
+        (SVC(tol=1e-7), {"C": -1}),
+        (SVR(tol=1e-7), {"C": -1}),
+        (OneClassSVM(tol=1e-7), {"tol": 1}),
+    )
 ]

@@ -2,8 +2,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastml import ensemble, tree
-from tests.contract.subject import Subject
+from tests.contract.subject import ANY_UNITS, Subject
 
+ORDER_ONLY = {"shift_invariant": True, "units": ANY_UNITS, "mixed_units": True}
 DRAWS_FOLLOW_ROWS = dict.fromkeys(
     (
         "check_sample_weight_equivalence_on_dense_data",
@@ -20,7 +21,7 @@ def training_error(model, X, y):
 
 
 def subject(model, **options):
-    return Subject(model, "split_search", objective=training_error, shift_invariant=True, **options)
+    return Subject(model, "split_search", objective=training_error, **ORDER_ONLY, **options)
 
 
 SUBJECTS = [
