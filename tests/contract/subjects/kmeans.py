@@ -8,7 +8,6 @@ ORDER_MATTERS = dict.fromkeys(
     ),
     "The check shuffles the rows, and random draws follow their order.",
 )
-TINY = {"test_features_may_be_tiny_or_huge": "FAULT: k-means++ underflows at 1e-21."}
 
 SUBJECTS = [
     Subject(
@@ -16,7 +15,7 @@ SUBJECTS = [
         "kmeans",
         shift_invariant=True,
         units=ANY_UNITS,
-        exempt=ORDER_MATTERS | (TINY if cls is MiniBatchKMeans else {}),
+        exempt=ORDER_MATTERS,
     )
     for cls in (KMeans, MiniBatchKMeans)
 ]

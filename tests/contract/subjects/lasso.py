@@ -17,7 +17,8 @@ SUBJECTS = [
         shift_invariant=True,
         units=ANY_UNITS,
         exempt={
-            "test_unscaled_data_is_learnt_or_the_fit_says_not": "As in scikit-learn, the grid of penalties starts from the largest column."
+            "test_unscaled_data_is_learnt_or_the_fit_says_not": "As in scikit-learn, the "
+            "grid of penalties starts from the largest column."
         },
     ),
 ]
