@@ -9,7 +9,8 @@ import sklearn.decomposition
 import sklearn.naive_bayes
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml.decomposition import LatentDirichletAllocation
+from fastml.decomposition import PCA, LatentDirichletAllocation
+from fastml.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastml.hmm import CategoricalHMM, GaussianHMM
 from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
@@ -33,6 +34,8 @@ COUNTING = "feature_log_prob_ class_log_prior_"
         (GaussianHMM(3, "full", n_iter=1, random_state=0), f"{CHAIN} means_ covars_"),
         (CategoricalHMM(3, n_iter=1, random_state=0), f"{CHAIN} emissionprob_"),
         (LatentDirichletAllocation(3, random_state=0), "exp_dirichlet_component_"),
+        (PCA(2, whiten=True), "mean_ components_ explained_variance_"),
+        (QuadraticDiscriminantAnalysis(), "means_ priors_ scalings_ rotations_"),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -48,6 +51,13 @@ def test_an_edit_in_place_is_seen(model, names):
         after = getattr(model, method)(rows)
         assert not np.array_equal(after, before), name
         assert_array_equal(after, getattr(deepcopy(model), method)(rows))
+
+
+def test_an_axis_can_be_turned_round_in_place():
+    for model, axes in ((PCA(2), "components_"), (LinearDiscriminantAnalysis(), "scalings_")):
+        before = model.fit(X, y).transform(X)
+        getattr(model, axes)[:] *= -1
+        assert_allclose(model.transform(X), -before)
 
 
 def test_a_word_can_be_ruled_out_in_place():

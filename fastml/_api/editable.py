@@ -11,17 +11,26 @@ Derived = TypeVar("Derived")
 
 
 def derived_from_values(
-    model: Estimator, key: str, sources: tuple[Any, ...], build: Callable[[], Derived]
+    model: Estimator,
+    key: str,
+    sources: tuple[Any, ...],
+    build: Callable[[], Derived],
+    settings: Any = None,
 ) -> Derived:
-    """`Estimator._derived`, built again after an edit in place too. Each call reads all sources."""
-    if not all(isinstance(source, np.ndarray) for source in sources):
+    """`Estimator._derived`, built again after an edit in place too, or for other `settings`.
+
+    Each call reads all sources.
+    """
+    try:
+        forms = [(source.shape, source.dtype) for source in sources], settings
+    except AttributeError:  # lists, set by hand
         return build()
     memo: dict[str, Any] = model._derived(key, sources, dict)
-    arrays: list[Any] = list(map(np.ascontiguousarray, sources))
-    forms = [(array.shape, array.dtype) for array in arrays]
     known, contents, value = memo.get("entry", (None, (), None))
     # startswith compares an array's bytes without copying them.
-    if known != forms or not all(map(bytes.startswith, contents, arrays)):
+    if known != forms or not all(
+        map(bytes.startswith, contents, map(np.ascontiguousarray, sources))
+    ):
         value = build()
-        memo["entry"] = forms, [array.tobytes() for array in arrays], value
+        memo["entry"] = forms, [source.tobytes() for source in sources], value
     return value

@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.chunks import fold_chunks, stack_chunks
+from fastml._engines.chunks import fold_chunks
+from fastml._engines.gaussian import tiled
+from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments
 from fastml._engines.scatter import cholesky, inverse_triangle, unit_diagonal, with_positive_peaks
+from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import reduce_blocks
 from fastml._runtime.progress import Progress
@@ -132,24 +135,17 @@ def fisher_directions(
     else:
         variances, vectors = np.linalg.eigh(whitening.T @ between @ whitening)
         variances, turns = variances[::-1], vectors.T[::-1]
-    missing = (0, max(count - len(turns), 0))
-    directions = np.pad(with_positive_peaks(turns @ whitening.T).T, ((0, 0), missing))
-    return directions, np.pad(variances / (variances.sum() or 1), missing)
+    found = len(turns)
+    directions, shares = np.zeros((len(whitening), max(count, found))), np.zeros(max(count, found))
+    directions[:, :found] = with_positive_peaks(turns @ whitening.T).T
+    shares[:found] = variances / (variances.sum() or 1)
+    return directions, shares
 
 
-def quadratic_scores(X: Array, means: Array, whitenings: Array, constants: Array) -> Array:
-    """``constants[k] - |(x - means[k]) @ whitenings[k]|² / 2`` for each row x and class k."""
-
-    def scores(rows: slice) -> Array:
-        chunk = X[rows]
-        if len(chunk) < 64:
-            Z = (chunk - means[:, None]) @ whitenings
-            return constants - np.einsum("kij,kij->ik", Z, Z) / 2
-        squares = np.empty((len(means), len(chunk)), X.dtype)
-        for mean, whitening, out in zip(means, whitenings, squares, strict=True):
-            Z = (chunk - mean) @ whitening
-            np.einsum("ij,ij->i", Z, Z, out=out)
-        return constants - squares.T / 2
-
-    out = np.empty((len(X), len(means)), X.dtype)
-    return stack_chunks(scores, X.shape, out, len(means) * (X.shape[1] + 20))
+def class_densities(means: Array, variances: Array, axes: Array, priors: Array) -> Gaussians:
+    """Log posteriors up to a constant, from each class's principal axes, which are columns."""
+    # A triangular root of the precision takes half the products. QR is blind to columns' units.
+    roots = np.linalg.qr((axes / np.sqrt(variances)[:, None])[:, ::-1].mT, mode="r")
+    with np.errstate(divide="ignore"):
+        constants = np.log(priors) - np.log(variances).sum(axis=1) / 2
+    return Gaussians(frozen(means), tiled(roots.mT[:, ::-1, ::-1]), frozen(constants))

@@ -24,6 +24,7 @@ from fastml._kernels.gaussian import (
     fill_panels,
     full_log_densities,
     normalise_lanes,
+    spill_panels,
 )
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import checkpoint, map_blocks
@@ -31,7 +32,7 @@ from fastml._runtime.simd import aligned_zeros
 
 WIDTH = panel_width(np.float64)
 LOG_TWO_PI = math.log(2 * math.pi)
-_CHUNK_VALUES = 2**17
+_CHUNK_VALUES = 2**15
 _NARROW = 32
 _FAR = 1e6  # squared deviations between centre and mean at which a variance has lost six digits
 
@@ -52,6 +53,15 @@ def factors_of_precisions(precisions: Array) -> Array:
     return np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
 
 
+def tiled(matrices: Array) -> Array:
+    """The columns of each matrix in tiles, padded with zeros: (matrices, tiles, rows, TILE)."""
+    count, depth, columns = matrices.shape
+    tiles = -(-columns // TILE)
+    padded = np.zeros((count, depth, tiles * TILE))
+    padded[:, :, :columns] = matrices
+    return frozen(padded.reshape(count, depth, tiles, TILE).swapaxes(1, 2))
+
+
 def gaussians(means: Array, factors: Array, weights: Array | None = None) -> Gaussians:
     """Weighted densities in the layout that kernels read."""
     d = means.shape[1]
@@ -60,11 +70,8 @@ def gaussians(means: Array, factors: Array, weights: Array | None = None) -> Gau
     if weights is not None:
         with np.errstate(divide="ignore"):
             constants += np.log(weights)
-    if factors.ndim == 3:
-        padded = np.zeros((len(factors), d, -(-d // TILE) * TILE))
-        padded[:, :, :d] = factors
-        factors = padded.reshape(len(factors), d, -1, TILE).swapaxes(1, 2)
-    return Gaussians(frozen(means, np.float64), frozen(factors, np.float64), frozen(constants))
+    factors = frozen(factors, np.float64) if factors.ndim == 2 else tiled(factors)
+    return Gaussians(frozen(means, np.float64), factors, frozen(constants))
 
 
 def density_cost(model: Gaussians) -> float:
@@ -72,13 +79,8 @@ def density_cost(model: Gaussians) -> float:
     return 3 + d / 2 + k * (1.5 + d / 8 + (d * d / 40 if model.factors.ndim > 2 else 0))
 
 
-def to_rows(scores: Array, count: int) -> Array:
-    """Scores by panel as an ordinary matrix."""
-    return scores.swapaxes(1, 2).reshape(-1, scores.shape[1])[:count]
-
-
 def to_panels(rows: Array) -> Array:
-    """The reverse of `to_rows`; lanes past the last row are zero."""
+    """An ordinary matrix by panel; lanes past the last row are zero."""
     padded = np.zeros((-(-len(rows) // WIDTH) * WIDTH, rows.shape[1]))
     padded[: len(rows)] = rows
     return np.ascontiguousarray(padded.reshape(-1, WIDTH, rows.shape[1]).swapaxes(1, 2))
@@ -136,32 +138,34 @@ def staged(X: Array, n_components: int, start: int, stop: int) -> Iterator[tuple
         yield stage, first, last
 
 
-def _sweep(X: Array, model: Gaussians, visit: Callable[[Stage, int, int], None]) -> None:
+def sweep(X: Array, k: int, row_cost: float, visit: Callable[[Stage, int, int], None]) -> None:
+    """Visit all rows, on all threads, in stages with room for k scores."""
+
     def block(start: int, stop: int) -> None:
-        for chunk in staged(X, len(model.means), start, stop):
+        for chunk in staged(X, k, start, stop):
             visit(*chunk)
 
-    map_blocks(block, len(X), density_cost(model) / 2, WIDTH)
+    map_blocks(block, len(X), row_cost, WIDTH)
 
 
-def log_densities(X: Array, model: Gaussians) -> Array:
-    """Each row's weighted log density under each component, in float64."""
-    out = np.empty((len(X), len(model.means)))
+def _sweep(X: Array, model: Gaussians, visit: Callable[[Stage, int, int], None]) -> None:
+    sweep(X, len(model.means), density_cost(model) / 2, visit)
 
-    def visit(stage: Stage, first: int, last: int) -> None:
-        out[first:last] = to_rows(stage.log_densities(model), last - first)
 
-    _sweep(X, model, visit)
+def log_densities(X: Array, model: Gaussians, out: Array | None = None) -> Array:
+    """Each row's weighted log density under each component; `out` may have further columns."""
+    out = np.empty((len(X), len(model.means))) if out is None else out
+    _sweep(
+        X, model, lambda stage, a, b: spill_panels(stage.log_densities(model), WIDTH, 1, out[a:b])
+    )
     return out
 
 
 def posteriors(X: Array, model: Gaussians, dtype: np.typing.DTypeLike) -> Array:
     out = np.empty((len(X), len(model.means)), dtype)
-
-    def visit(stage: Stage, first: int, last: int) -> None:
-        out[first:last] = to_rows(stage.posteriors(model)[0], last - first)
-
-    _sweep(X, model, visit)
+    _sweep(
+        X, model, lambda stage, a, b: spill_panels(stage.posteriors(model)[0], WIDTH, 1, out[a:b])
+    )
     return out
 
 

@@ -11,10 +11,10 @@ from fastml._engines.gaussian import WIDTH
 from fastml._engines.hmm_emissions import Emissions
 from fastml._engines.hmm_logs import Chain, Expectation, expect_in_logs, stretches
 from fastml._engines.matrix import frozen
-from fastml._kernels.gaussian import TILE
+from fastml._kernels.gaussian import TILE, spill_panels
 from fastml._kernels.hmm import OUTSIDE, Lattice, add_crossings, backward, forward
 from fastml._kernels.rows import Array
-from fastml._runtime.pool import reduce_blocks
+from fastml._runtime.pool import checkpoint, reduce_blocks
 from fastml._runtime.simd import aligned_zeros
 
 _TOO_SHORT_TO_CUT = 1024
@@ -80,6 +80,7 @@ def _expect_scaled(
         lattice, reader = _new_lattice(steps, k), emissions.reader(steps)
         (sums, unused), crossings = np.zeros((2, k + 2, WIDTH)), np.zeros(transitions.shape)
         for bundle in range(start, stop):
+            checkpoint()
             rows, marks = pieces.rows[bundle], pieces.marks[bundle]
             reader.likelihoods(rows.reshape(-1), lattice.likelihoods, lattice.offsets)
             for a, b in stretches(0, steps, step_cost):
@@ -96,8 +97,7 @@ def _expect_scaled(
             found = lattice.posteriors[first:last]
             if posteriors is not None:
                 size = WIDTH * pieces.length
-                own = posteriors[bundle * size : (bundle + 1) * size]
-                own[:] = found.transpose(2, 0, 1).reshape(-1, k)[: len(own)]
+                spill_panels(found, 1, pieces.length, posteriors[bundle * size :])
             if count:
                 reader.add(rows[first:last].reshape(-1), found, first)
         totals = sums.sum(1)

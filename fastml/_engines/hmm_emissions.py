@@ -12,6 +12,14 @@ from fastml._engines.moments import Moments, merge
 from fastml._kernels.gaussian import Gaussians, normalise_lanes
 from fastml._kernels.hmm import count_symbols, look_up_symbols
 from fastml._kernels.rows import Array
+from fastml._runtime.simd import register_lanes
+
+_SIDE = register_lanes(np.float64)
+
+
+def padded_states(k: int) -> int:
+    """The next count that fills whole registers."""
+    return k + -k % _SIDE
 
 
 class Reader(Protocol):
@@ -34,8 +42,8 @@ class Emissions(Protocol):
 
     def reader(self, n_steps: int) -> Reader: ...
 
-    def log_likelihoods(self, start: int, stop: int) -> Array:
-        """An ordinary (rows, states) matrix."""
+    def log_likelihoods(self, start: int, stop: int, out: Array) -> None:
+        """Write an ordinary (rows, states) matrix, padded like those of `hmm_logs`."""
 
 
 class SymbolStates:
@@ -49,7 +57,10 @@ class SymbolStates:
     @cached_property
     @np.errstate(divide="ignore")
     def logs(self) -> Array:
-        return np.log(self.table)
+        n_rows, k = self.table.shape
+        logs = np.full((n_rows, padded_states(k)), -np.inf)
+        np.log(self.table, out=logs[:, :k])
+        return logs
 
 
 class Symbols:
@@ -61,8 +72,8 @@ class Symbols:
     def reader(self, n_steps: int) -> "_SymbolReader":
         return _SymbolReader(self.symbols, self.states.table)
 
-    def log_likelihoods(self, start: int, stop: int) -> Array:
-        return self.states.logs.take(self.symbols[start:stop] + 1, axis=0)
+    def log_likelihoods(self, start: int, stop: int, out: Array) -> None:
+        self.states.logs.take(self.symbols[start:stop] + 1, 0, out, "clip")
 
 
 class _SymbolReader:
@@ -105,12 +116,12 @@ class Normals:
     def reader(self, n_steps: int) -> "_NormalReader":
         return _NormalReader(self, n_steps)
 
-    def log_likelihoods(self, start: int, stop: int) -> Array:
-        out = gaussian.log_densities(self.X[start:stop], self.model)
+    def log_likelihoods(self, start: int, stop: int, out: Array) -> None:
+        out.fill(-np.inf)
+        gaussian.log_densities(self.X[start:stop], self.model, out)
         if self.gaps:
             slots = self.gaps.slots[start:stop]
-            out[slots >= 0] = self.gap_scores[slots[slots >= 0]]
-        return out
+            out[slots >= 0, : len(self.means)] = self.gap_scores[slots[slots >= 0]]
 
     def moments(self, totals: Array) -> Moments:
         found = gaussian.to_moments(totals, self.centres)

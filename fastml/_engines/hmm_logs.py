@@ -3,22 +3,20 @@
 Threads take whole sequences.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fastml._engines.gaussian import WIDTH, lane_rows, to_panels
-from fastml._engines.hmm_emissions import Emissions
+from fastml._engines.hmm_emissions import Emissions, padded_states
 from fastml._kernels.hmm_logs import best_in_logs, forward_in_logs, smooth, trace_back
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import checkpoint, reduce_blocks
-from fastml._runtime.simd import register_lanes
 
 Result = TypeVar("Result")
 _SHORT_WORK, _LONGEST_CALL = 150_000, 2_000_000  # nanoseconds
 _UNCOUNTED = np.empty(0)
-_SIDE = register_lanes(np.float64)
 
 
 class Chain:
@@ -26,7 +24,7 @@ class Chain:
 
     def __init__(self, initial: Array, transitions: Array) -> None:
         self.initial, self.transitions, k = initial, transitions, len(initial)
-        self.table = np.ones((k + 1, k + -k % _SIDE))
+        self.table = np.ones((k + 1, padded_states(k)))
         self.table[:k, :k], self.table[k, :k] = transitions, initial
         with np.errstate(divide="ignore"):
             self.logs = np.log(self.table)
@@ -46,12 +44,18 @@ class Expectation(NamedTuple):
 
 def stretches(
     start: int, stop: int, step_cost: float, backwards: bool = False
-) -> Iterator[tuple[int, int]]:
+) -> Iterable[tuple[int, int]]:
     """Consecutive ranges of steps, short enough for Ctrl-C to be answered between them."""
     size = int(_LONGEST_CALL / step_cost) + 1
-    for first in range(start, stop, size)[:: -1 if backwards else 1]:
-        checkpoint()
-        yield first, min(first + size, stop)
+    if stop - start <= size:
+        return ((start, stop),)
+
+    def ranges() -> Iterator[tuple[int, int]]:
+        for first in range(start, stop, size)[:: -1 if backwards else 1]:
+            checkpoint()
+            yield first, min(first + size, stop)
+
+    return ranges()
 
 
 def _step_cost(chain: Chain, emissions: Emissions) -> float:
@@ -76,8 +80,7 @@ def _lattice(chain: Chain, emissions: Emissions, start: int, stop: int) -> Array
     """The log-likelihoods of some rows."""
     k, lattice = len(chain.initial), np.empty((stop - start, chain.table.shape[1]))
     for a, b in stretches(0, stop - start, 5 * k + emissions.cost):
-        lattice[a:b] = -np.inf
-        lattice[a:b, :k] = emissions.log_likelihoods(start + a, start + b)
+        emissions.log_likelihoods(start + a, start + b, lattice[a:b])
     return lattice
 
 

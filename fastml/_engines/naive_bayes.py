@@ -64,7 +64,7 @@ def count_categories(X: Matrix) -> Array:
 def one_hot(X: Matrix, bounds: Array) -> Csr:
     """A one for each stored category code; see `place_categories`."""
     places, (n_rows, d) = np.empty(values(X).size, np.int32), X.shape
-    if not place_categories(X, bounds, places):
+    if not place_categories(X if isinstance(X, Csr) else frozen(X), bounds, places):
         raise BadValue
     indptr = X.indptr if isinstance(X, Csr) else frozen(np.arange(0, (n_rows + 1) * d, d))
     ones = frozen(np.ones(len(places), np.float32))
@@ -153,6 +153,11 @@ def linear_form(terms: Callable[..., tuple[Array, Array]], priors: Array, *logs:
     return Linear(frozen(coef), intercept + priors, veto)
 
 
+@np.errstate(invalid="ignore")
+def _second_less_first(form: Linear) -> tuple[Array, Array]:
+    return frozen(form.coef[1:] - form.coef[:1]), form.intercept[1:] - form.intercept[:1]
+
+
 def linear_scores(X: Matrix, form: Linear, encode: Encode, pick: bool) -> tuple[Array, bool]:
     """Joint log probabilities or each row's best class, and whether X was shown to be finite."""
     if encode and isinstance(X, Csr):
@@ -166,6 +171,9 @@ def linear_scores(X: Matrix, form: Linear, encode: Encode, pick: bool) -> tuple[
         blocks = map_blocks(block, len(X), X.shape[1] / 4)
         return np.concatenate([part for parts in blocks for part in parts]), True
     if form.veto is None and len(form.coef) > 1:
+        many = values(X).size > max(8 * X.shape[1], 4096)
+        if pick and len(form.coef) == 2 and many:
+            return apply_linear(X, *_second_less_first(form), pick)
         return apply_linear(X, form.coef, form.intercept, pick)
     scores, finite = apply_linear(X, form.coef, form.intercept)
     if form.veto is not None:

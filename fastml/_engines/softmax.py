@@ -4,7 +4,7 @@ import numpy as np
 
 from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array
-from fastml._kernels.softmax import normalise_rows, sigmoids
+from fastml._kernels.softmax import log_sigmoids, normalise_rows, sigmoids
 from fastml._runtime.pool import map_blocks
 
 
@@ -52,14 +52,6 @@ def two_class_probabilities(scores: Array) -> Array:
 
 def two_class_log_probabilities(scores: Array) -> Array:
     """The logarithms of `two_class_probabilities`, each at full relative precision."""
-    out = np.empty((len(scores), 2), scores.dtype)
-
-    def block(start: int, stop: int) -> None:
-        own = scores[start:stop]
-        shared = np.log1p(np.exp(-np.abs(own)))
-        np.subtract(np.minimum(-own, 0), shared, out=out[start:stop, 0])
-        np.subtract(np.minimum(own, 0), shared, out=out[start:stop, 1])
-
-    with np.errstate(under="ignore"):
-        map_blocks(block, len(scores), 20)
+    flat, out = frozen(scores).reshape(-1), np.empty((len(scores), 2), scores.dtype)
+    map_blocks(lambda start, stop: log_sigmoids(flat, out, start, stop), len(flat), 6)
     return out

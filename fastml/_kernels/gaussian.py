@@ -71,6 +71,20 @@ def fill_panels(X: Array, row_step: int, column_step: int, rows: Array, panels: 
 
 
 @kernel
+def spill_panels(scores: Array, panel_step: int, lane_step: int, out: Array) -> None:
+    """Give each lane a row of `out`, if it has that many. Further columns stay as they are."""
+    k, width = scores.shape[1], lanes(zeros(scores, PANEL_REGISTERS))
+    for p in range(len(scores)):
+        for r in range(width):
+            row = p * panel_step + r * lane_step
+            at, source = row * out.shape[1], p * k * width + r
+            end = at + k if row < len(out) else at
+            while at < end:
+                poke(out, at, peek(scores, source))
+                at, source = at + 1, source + width
+
+
+@kernel
 def diagonal_log_densities(panels: Array, gaussians: Gaussians, scores: Array) -> None:
     means, factors, constants = gaussians
     zero = zeros(panels, PANEL_REGISTERS)

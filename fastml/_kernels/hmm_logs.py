@@ -26,6 +26,7 @@ from fastml._runtime.simd import (
 from fastml._runtime.simd_math import exp, log
 from fastml._runtime.vector import Vector
 
+_DRIFT = 256.0
 _LEAST_MASS = 1e-280  # a greater sum owes nothing to terms that underflow
 
 
@@ -95,7 +96,9 @@ def best_in_logs(logs: Array, begins: Array, lattice: Array, start: int, stop: i
             term = prior + load(lattice, here + j)
             store(lattice, here + j, term)
             peak = maximum(term, peak)
-        score += _lower(lattice, here, peak)
+        # Lowering is as slow as the step itself, and small terms lose no digits without it.
+        if abs(largest(peak)) > _DRIFT or t + 1 == len(begins) or peek(begins, t + 1):
+            score += _lower(lattice, here, peak)
     return score
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, values
 from fastml._runtime.jit import kernel
-from fastml._runtime.simd import peek, poke
+from fastml._runtime.simd import minimum, peek, poke
 
 
 class Plan(NamedTuple):
@@ -68,3 +68,26 @@ def expand_rows(
             poke(out, at + q, peek(terms, first + q))
             if not is_dense(X):
                 poke(columns, at + q, peek(places, first + q))
+
+
+@kernel
+def expand_columns(
+    X: Array, factors: Array, tails: Array, terms: Array, out: Array, start: int, stop: int
+) -> None:
+    """The last monomials as the rows of `out`, a strip of X at a time. `terms` is scratch for all.
+
+    After the values themselves, each is the product of the terms at `factors` and at `tails`.
+    """
+    (n_rows, d), (n_terms, strip) = X.shape, terms.shape
+    for first in range(start, stop, strip):
+        count = minimum(strip, stop - first)
+        for r in range(count):
+            for j in range(d):
+                poke(terms, j * strip + r, peek(X, (first + r) * d + j))
+        for t in range(len(factors)):
+            a, b = peek(factors, t) * strip, peek(tails, t) * strip
+            for r in range(count):
+                poke(terms, (d + t) * strip + r, peek(terms, a + r) * peek(terms, b + r))
+        for t in range(len(out)):
+            for r in range(count):
+                poke(out, t * n_rows + first + r, peek(terms, (n_terms - len(out) + t) * strip + r))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
+from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, values
 from fastml._runtime.jit import kernel
 from fastml._runtime.simd import peek, poke
 
@@ -11,14 +11,20 @@ from fastml._runtime.simd import peek, poke
 def rescale_rows(
     X: Matrix, before: Array, factor: Array, after: Array, out: Array, start: int, stop: int
 ) -> bool:
-    """``(X - before) * factor + after`` in float64, and whether X holds an infinity."""
+    """``(X - before) * factor + after`` in float64, and whether X holds an infinity.
+
+    Sparse rows are only scaled.
+    """
     stored, infinite = values(X), False
     for i in range(start, stop):
         begin, end = row_span(X, i)
         for at in range(begin, end):
             value, j = peek(stored, at), column_at(X, begin, at)
             infinite |= abs(value) == np.inf
-            poke(out, at, (value - peek(before, j)) * peek(factor, j) + peek(after, j))
+            if is_dense(X):
+                poke(out, at, (value - peek(before, j)) * peek(factor, j) + peek(after, j))
+            else:
+                poke(out, at, value * peek(factor, j))
     return infinite
 
 

@@ -6,8 +6,21 @@ import numpy as np
 
 from fastml._kernels.rows import Array
 from fastml._runtime.jit import inline, kernel
-from fastml._runtime.simd import lanes, load, peek, poke, store
-from fastml._runtime.simd_math import exp
+from fastml._runtime.simd import (
+    absolute,
+    lane,
+    lanes,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    store,
+    where,
+    zeros,
+)
+from fastml._runtime.simd_math import exp, log
 from fastml._runtime.simd_single import single
 
 _CHUNK = 2048  # elements that stay in the first cache
@@ -28,9 +41,9 @@ def normalise_rows(
 ) -> None:
     """Each row's softmax, or its logarithm; and its log-sum-exp unless `log_sums` is empty."""
     width = scores.shape[1]
-    chunk = max(_CHUNK // width, 1)
+    chunk = maximum(_CHUNK // width, 1)
     for first in range(start, stop, chunk):
-        last = min(first + chunk, stop)
+        last = minimum(first + chunk, stop)
         for i in range(first, last):
             top = _peak(scores, i * width, width)
             for at in range(i * width, (i + 1) * width):
@@ -67,7 +80,7 @@ def sigmoids(scores: Array, out: Array, paired: bool, start: int, stop: int) -> 
     """The sigmoid of each flat score; if `paired`, each after that of the negated score."""
     width = 2 if paired else 1
     for first in range(start, stop, _CHUNK):
-        last = min(first + _CHUNK, stop)
+        last = minimum(first + _CHUNK, stop)
         for i in range(first, last):
             if paired:
                 poke(out, 2 * i, peek(scores, i))
@@ -77,3 +90,18 @@ def sigmoids(scores: Array, out: Array, paired: bool, start: int, stop: int) -> 
         _exponentiate(out, first * width, last * width)
         for at in range(first * width, last * width):
             poke(out, at, 1.0 / (1.0 + peek(out, at)))
+
+
+@kernel
+def log_sigmoids(scores: Array, out: Array, start: int, stop: int) -> None:
+    """The logarithms of paired `sigmoids`."""
+    like = zeros(scores, 2)
+    for first in range(start, stop, lanes(like)):
+        count = minimum(lanes(like), stop - first)
+        small = exp(0 - absolute(load_first(like, scores, first, count)))
+        mass = 1 + small
+        shared = where(mass > 1, log(mass) * small / (mass - 1), small)  # log1p, after Goldberg
+        for r in range(count):
+            score = peek(scores, first + r)
+            poke(out, 2 * (first + r), minimum(-score, 0) - lane(shared, r))
+            poke(out, 2 * (first + r) + 1, minimum(score, 0) - lane(shared, r))

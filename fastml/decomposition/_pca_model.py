@@ -6,12 +6,11 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._api.base import Estimator
-from fastml._api.inputs import check_matrix, check_X
-from fastml._api.moments import project
-from fastml._engines.centred import Design
-from fastml._engines.chunks import stack_chunks
-from fastml._engines.linear import apply_linear
+from fastml._api.editable import derived_from_values
+from fastml._api.inputs import check_matrix, check_X, require_finite
+from fastml._api.projection import project
 from fastml._engines.matrix import frozen
+from fastml._engines.pca_density import LowRankNormal
 from fastml._engines.projection import Projection
 from fastml._kernels.rows import Array
 
@@ -22,6 +21,10 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
     explained_variance_: Array
     mean_: Array
     noise_variance_: float
+
+    @property
+    def _sources(self) -> tuple[Array, Array, Array]:
+        return self.mean_, self.components_, self.explained_variance_
 
     def _state(self) -> tuple[Array, Array, Array]:
         """The mean, the components and their variances, in float64."""
@@ -42,20 +45,22 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
 
     def transform(self, X: Any) -> Array:
         """The coordinates of dense or sparse rows along the components."""
-        sources = "mean_", "components_", "explained_variance_", "whiten"
-        return project(self, X, sources, self._projection)
+        X = check_X(self, X, reset=False, finite=False, keep_fortran=True)
+        return project(self, X, f"down {self.whiten}", self._sources, self._projection)
+
+    def _inverse_projection(self, dtype: np.dtype[Any]) -> Projection:
+        mean, components, variances = self._state()
+        if self.whiten:
+            components = components * np.sqrt(variances)[:, None]
+        return Projection(None, frozen(components.T, dtype), mean.copy())
 
     def inverse_transform(self, X: Any) -> Array:
         """The points of the original space that have these coordinates."""
-        mean, components, variances = self._state()
-        X = check_matrix(X, sparse=False, keep_fortran=True)
-        if X.shape[1] != len(components):
-            raise ValueError(
-                f"X has {X.shape[1]} columns, but there are {len(components)} components."
-            )
-        if self.whiten:
-            components = components * np.sqrt(variances)[:, None]
-        return apply_linear(X, frozen(components.T, X.dtype), mean.copy())[0]
+        self._require_fitted()
+        X, count = check_matrix(X, sparse=False, finite=False), len(self.components_)
+        if X.shape[1] != count:
+            raise ValueError(f"X has {X.shape[1]} columns, but there are {count} components.")
+        return project(self, X, f"up {self.whiten}", self._sources, self._inverse_projection)
 
     def _density(self) -> tuple[Array, Array, Array, float]:
         """`_state` of probabilistic PCA, and its variance beside the components, if it has room."""
@@ -85,31 +90,29 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         """The inverse of `get_covariance`."""
         return self._matrix(-1)
 
+    def _normal(self) -> LowRankNormal | None:
+        mean, components, variances, noise = self._density()
+        regular = noise and variances.all()
+        return LowRankNormal(mean, components, variances, noise) if regular else None
+
+    def _log_densities(self, X: Any) -> tuple[Array, np.dtype[Any]]:
+        X = check_X(self, X, reset=False, finite=False, keep_fortran=True)
+        normal = derived_from_values(
+            self, "density", self._sources, self._normal, self.noise_variance_
+        )
+        densities = normal.log_densities(X) if normal else np.full(X.shape[0], -np.inf)
+        if not np.isfinite(densities).all():
+            require_finite(X)
+        return densities, X.dtype
+
     def score_samples(self, X: Any) -> Array:
         """Each row's log density under probabilistic PCA; minus infinity if that is singular."""
-        X = check_X(self, X, reset=False, keep_fortran=True)
-        mean, components, variances, noise = self._density()
-        if not (noise and variances.all()):
-            return np.full(X.shape[0], -np.inf, X.dtype)
-        design, spare = Design(X, None, mean), len(mean) - len(variances)
-        constant = len(mean) * np.log(2 * np.pi) + np.log(variances).sum() + spare * np.log(noise)
-
-        def log_density(rows: slice) -> Array:
-            Z = design.rows(rows)
-            along = Z @ components.T
-            squares = along**2 @ (1 / variances)
-            if spare:
-                Z -= along @ components
-                squares += np.einsum("ij,ij->i", Z, Z) / noise
-            return -(constant + squares) / 2
-
-        return stack_chunks(
-            log_density, X.shape, np.empty(X.shape[0], X.dtype), 2 * len(variances) + 1
-        )
+        densities, dtype = self._log_densities(X)
+        return densities.astype(dtype, copy=False)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean(dtype=np.float64))
+        return float(self._log_densities(X)[0].mean())
 
     @property
     def _n_features_out(self) -> int:

@@ -3,7 +3,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
@@ -12,7 +11,8 @@ from fastml._api.base import Estimator, fits
 from fastml._api.distributions import check_shaped, require_non_negative
 from fastml._api.inputs import check_X, float_dtype
 from fastml._api.seeds import as_random_state
-from fastml._engines.matrix import from_scipy, frozen
+from fastml._engines.compress import compressed
+from fastml._engines.matrix import frozen
 from fastml._engines.topics import Topics, document_topics, documents, expected_logs
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import Inference
@@ -149,7 +149,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         """X as float64 CSR, and the type that it came in."""
         X = check_X(self, X, reset=reset)
         require_non_negative(X)
-        counts = X if isinstance(X, Csr) else from_scipy(sp.csr_array(X))
+        counts = compressed(X)
         return counts._replace(data=frozen(counts.data, np.float64)), X.dtype
 
     def _inference(self, k: int) -> Inference:

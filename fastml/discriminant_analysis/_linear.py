@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._api.base import fits
+from fastml._api.inputs import check_X
 from fastml._api.linear import SoftmaxClassifier
-from fastml._api.moments import project
 from fastml._api.params import NONE, Rule, integer, one_of
+from fastml._api.projection import project
 from fastml._engines.discriminant import (
     Whitening,
     fisher_directions,
@@ -165,7 +166,8 @@ class LinearDiscriminantAnalysis(
 
     def transform(self, X: Any) -> Array:
         """Project rows on the directions that best separate the classes."""
-        return project(self, X, ("xbar_", "scalings_", "solver"), self._projection)
+        X = check_X(self, X, reset=False, finite=False, keep_fortran=True)
+        return project(self, X, self.solver, (self.xbar_, self.scalings_), self._projection)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

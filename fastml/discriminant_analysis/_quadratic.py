@@ -6,12 +6,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastml._api.base import fits
-from fastml._api.inputs import check_X, require_finite
+from fastml._api.editable import derived_from_values
+from fastml._api.inputs import check_X
 from fastml._api.params import Rule, one_of, real
-from fastml._engines.discriminant import quadratic_scores
+from fastml._engines import gaussian
+from fastml._engines.discriminant import class_densities
 from fastml._engines.memory import require_memory
 from fastml._engines.scatter import SINGLE_CONDITION, least_share, principal_axes
-from fastml._engines.softmax import log_softmax, softmax
+from fastml._engines.softmax import log_softmax
+from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.progress import Progress
@@ -127,40 +130,39 @@ class QuadraticDiscriminantAnalysis(ClassifierMixin, Discriminant):
                 f"The covariance matrix of class {label} ({len(rows)} rows, {d} features) is not "
                 "full rank. Set or raise reg_param or shrinkage."
             )
-        return tuple(part.astype(X.dtype) for part in (found.mean, variances, axes.T, covariance))
+        return tuple(
+            part.astype(X.dtype, "C") for part in (found.mean, variances, axes.T, covariance)
+        )
 
-    def _layout(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+    def _densities(self) -> Gaussians:
         k, d = len(self.classes_), self.n_features_in_
-        variances = self._fitted_array("scalings_", (k, d), np.float64)
-        whitenings = self._fitted_array("rotations_", (k, d, d)) / np.sqrt(variances)[:, None]
-        with np.errstate(divide="ignore"):
-            constants = np.log(self._fitted_array("priors_", (k,), np.float64))
-        constants -= np.log(variances).sum(axis=1) / 2
-        means = self._fitted_array("means_", (k, d))
-        return tuple(part.astype(dtype) for part in (means, whitenings, constants))
+        shapes = {"means_": (k, d), "scalings_": (k, d), "rotations_": (k, d, d), "priors_": (k,)}
+        return class_densities(*(self._fitted_array(*item, np.float64) for item in shapes.items()))
 
-    def _scores(self, X: Any) -> Array:
-        X = check_X(self, X, reset=False, sparse=False, finite=False, keep_fortran=True)
-        sources = self.means_, self.scalings_, self.rotations_, self.priors_, self.classes_
-        layout = self._derived(X.dtype.char, sources, lambda: self._layout(X.dtype))
-        if not np.isfinite((scores := quadratic_scores(X, *layout))[:, 0]).all():
-            require_finite(X)
-        return scores
+    def _query(self, X: Any) -> tuple[Array, Gaussians]:
+        X = check_X(self, X, reset=False, sparse=False, keep_fortran=True)
+        sources = self.means_, self.priors_, *self.scalings_, *self.rotations_
+        shape = len(self.classes_), X.shape[1]
+        return X, derived_from_values(self, "densities", sources, self._densities, shape)
 
     def decision_function(self, X: Any) -> Array:
         """Each class's log posterior up to a constant; for two classes, their difference."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        X, model = self._query(X)
+        scores = gaussian.log_densities(X, model)
+        scores = scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return scores.astype(X.dtype, copy=False)
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        best = self._scores(X).argmax(axis=1)
+        best = gaussian.most_probable(*self._query(X))
         return np.asarray(self.classes_).take(best)
 
     def predict_proba(self, X: Any) -> Array:
         """The posterior probability of each class, for each row."""
-        return softmax(self._scores(X))
+        X, model = self._query(X)
+        return gaussian.posteriors(X, model, X.dtype)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, which stays accurate where that underflows."""
-        return log_softmax(self._scores(X))
+        X, model = self._query(X)
+        return log_softmax(gaussian.log_densities(X, model)).astype(X.dtype, copy=False)

@@ -3,21 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.distributions import refuse_first, require_non_negative
-from fastml._api.inputs import check_X
-from fastml._api.sparse_results import csr_result
-from fastml._engines.matrix import from_scipy, frozen
+from fastml._api.inputs import check_X, require_finite
+from fastml._api.sparse_results import with_values
+from fastml._engines.compress import compressed
+from fastml._engines.matrix import frozen
 from fastml._engines.tfidf import document_frequencies, weighted_terms
-from fastml._kernels.rows import Csr
+from fastml._kernels.rows import Matrix
 
 __all__ = ["TfidfTransformer"]
-
-_NORMS = {None: 0, "l1": 1, "l2": 2}
 
 
 class TfidfTransformer(
@@ -33,6 +31,7 @@ class TfidfTransformer(
     norm : {"l1", "l2"} or None, default="l2"
         Scale each row to this length of one.
     use_idf : bool, default=True
+        If false, every term has the weight one.
     smooth_idf : bool, default=True
         Count one more document, which holds every term. Without it, a term that no training
         document holds has an infinite weight, and `transform` refuses it.
@@ -43,6 +42,8 @@ class TfidfTransformer(
     ----------
     idf_ : ndarray of shape (n_features,)
         Only with `use_idf`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -78,20 +79,20 @@ class TfidfTransformer(
         if "idf_" not in self.__dict__:  # which a user may set in place of fitting
             super()._require_fitted()
 
-    def _counts(self, X: Any, reset: bool) -> Csr:
-        counts = check_X(self, X, reset=reset)
-        return counts if isinstance(counts, Csr) else from_scipy(sp.csr_array(counts))
-
-    def _learn(self, X: Any) -> Csr:
-        counts = self._counts(X, reset=True)
+    def _learn(self, X: Any) -> Matrix:
+        counts = check_X(self, X, reset=True, finite=False)
+        frequencies, finite = document_frequencies(counts)
+        if not finite:
+            require_finite(counts)
         self.__dict__.pop("idf_", None)
         if self.use_idf:
-            extra = int(self.smooth_idf)
-            ratios = (counts.shape[0] + extra) / (document_frequencies(counts) + float(extra))
+            extra = float(self.smooth_idf)
+            ratios = (counts.shape[0] + extra) / (frequencies + extra)
             self.idf_ = (1 + np.log(ratios)).astype(counts.dtype)
         return counts
 
-    def _weigh(self, counts: Csr) -> Any:
+    def _weigh(self, X: Matrix) -> Any:
+        counts = compressed(X)
         if self.sublinear_tf:
             require_non_negative(counts)
         if "idf_" in self.__dict__:
@@ -102,9 +103,7 @@ class TfidfTransformer(
             unseen = np.isinf(idf)[counts.indices] & (counts.data != 0)
             refuse_first(counts, unseen, "X", "With smooth_idf=False, an unseen term has no weight")
             idf = frozen(np.where(np.isinf(idf), 0, idf))
-        data = weighted_terms(counts, idf, bool(self.sublinear_tf), _NORMS[self.norm])
-        indptr = counts.indptr.astype(np.int32 if len(data) < 2**31 else np.int64)
-        return csr_result((data, counts.indices.copy(), indptr), counts.shape)
+        return with_values(None, counts, weighted_terms(counts, idf, self.sublinear_tf, self.norm))
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -119,4 +118,4 @@ class TfidfTransformer(
 
     def transform(self, X: Any, copy: bool = True) -> Any:
         """The weighted rows of X. `copy` is without effect: X is never changed."""
-        return self._weigh(self._counts(X, reset=False))
+        return self._weigh(check_X(self, X, reset=False))

@@ -223,8 +223,10 @@ class BaseHMM(Estimator):
         self._require_fitted()
         names = "startprob_", "transmat_", *self._emission_attributes
         sources = tuple(map(self.__dict__.get, names))
-        key = repr([getattr(self, name) for name in self._shaping_params])
-        return derived_from_values(self, key, sources, lambda: (self._chain(), self._states()))
+        shapes = [getattr(self, name) for name in self._shaping_params]
+        return derived_from_values(
+            self, "model", sources, lambda: (self._chain(), self._states()), shapes
+        )
 
     def _query(self, X: Any, lengths: Any) -> tuple[Chain, Emissions, Sequences]:
         chain, states = self._model()

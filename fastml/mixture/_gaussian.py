@@ -265,7 +265,7 @@ class GaussianMixture(DensityMixin, Estimator):
         return Mixture(weights, means, np.empty(0), factors)
 
     def _query(self, X: Any) -> tuple[Array, Gaussians]:
-        X = check_X(self, X, reset=False, sparse=False)
+        X = check_X(self, X, reset=False, sparse=False, keep_fortran=True)
 
         def build() -> Gaussians:
             weights, means, _, factors = self._mixture(X.shape[1])

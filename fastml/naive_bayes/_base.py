@@ -88,12 +88,14 @@ class BaseNB(ClassifierMixin, Estimator):
         return self
 
     def _joint(self, X: Any) -> tuple[Array, Any]:
-        X = check_X(self, X, reset=False, finite=False)
+        X = check_X(self, X, reset=False, finite=False, keep_fortran=True)
         return self._scores(X, pick=False), self._output_type(X)
 
     def predict(self, X: Any) -> Array:
         """Return each row's likeliest class; of equals, the first."""
-        picks = self._scores(check_X(self, X, reset=False, finite=False), pick=True)
+        picks = self._scores(
+            check_X(self, X, reset=False, finite=False, keep_fortran=True), pick=True
+        )
         return np.asarray(self.classes_).take(picks)
 
     def predict_joint_log_proba(self, X: Any) -> Array:

@@ -11,10 +11,11 @@ from sklearn.base import OneToOneFeatureMixin
 from fastml._api.base import fits
 from fastml._api.inputs import check_X
 from fastml._api.params import ARRAY_LIKE, BOOLEAN, Rule, integer, one_of
+from fastml._api.sparse_results import csr_result
 from fastml._engines.memory import require_memory
 from fastml._engines.polynomial import MAX_OUTPUTS, Monomials, expand_dense, expand_sparse
 from fastml._kernels.rows import Array, Csr
-from fastml.preprocessing._base import Transformer, sparse_result
+from fastml.preprocessing._base import Transformer
 
 MAX_DEGREE = 10_000
 _BYTES_PER_NAME = 80
@@ -105,7 +106,7 @@ class PolynomialFeatures(Transformer):
         if not isinstance(matrix, Csr):
             return expand_dense(matrix, monomials, self.order)
         shape = matrix.shape[0], self.n_output_features_
-        expanded = sparse_result(None, expand_sparse(matrix, monomials), shape)
+        expanded = csr_result(expand_sparse(matrix, monomials), shape)
         if getattr(X, "format", None) != "csc":
             return expanded
         require_memory(8 * shape[1] + 32 * expanded.nnz, f"A CSC matrix of {shape[1]} columns")

@@ -13,13 +13,14 @@ from fastml._api.inputs import check_matrix, check_X, require_finite
 from fastml._api.moments import check_moments, optional_weights
 from fastml._api.params import BOOLEAN, Rule, one_of
 from fastml._api.partitions import check_merged, read_blocks
+from fastml._api.sparse_results import with_values
 from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments, merge, moments
 from fastml._engines.partitions import Block
 from fastml._engines.scaling import rescale, standard_deviations
 from fastml._engines.unit_rows import unit_values
 from fastml._kernels.rows import Array, Csr, Matrix
-from fastml.preprocessing._base import Transformer, with_values
+from fastml.preprocessing._base import Transformer
 
 
 def _column_moments(X: Matrix, weights: Array | None) -> Moments:
