@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.inputs import check_matrix, check_weights
+from fastml._api.scores import ClassifierMixin
 from fastml._api.targets import check_labels
 from fastml._api.wrapping import PROBABILISTIC, Wrapper
 from fastml._engines.matrix import to_scipy

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import sklearn
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from fastml._api.dask_inputs import (
@@ -154,17 +153,11 @@ def _refuse(model: Any, X: Any, *args: Any, **kwargs: Any) -> None:
     refuse_dask(X, "X")
 
 
-def _score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    from fastml._api.partitioned_scores import score  # which needs the base class
-
-    return score(model, X, y, sample_weight)
-
-
 _ON_DASK: dict[str, Callable[..., Any]] = {
     **{name: partial(_over_blocks, name) for name in _ROW_BY_ROW},
     "fit_transform": partial(_fit_then, "transform"),
     "fit_predict": partial(_fit_then, "predict"),
-    "score": _score,
+    "score": _refuse,
 }
 
 
@@ -175,9 +168,6 @@ def _diverted(method: Callable[..., Any], on_dask: Callable[..., Any]) -> Callab
             return method(self, args[0])  # one row takes microseconds, so this comes first
         if is_dask(args[0] if args else kwargs.get("X")):
             return on_dask(self, *args, **kwargs)
-        if on_dask is _score:  # scikit-learn's metrics would gather these
-            for value in (*args, *kwargs.values()):
-                refuse_dask(value, "y")
         return method(self, *args, **kwargs)
 
     diverted.diverts = diverted  # type: ignore[attr-defined]
@@ -192,8 +182,8 @@ def divert_dask(cls: type) -> None:
     """Make the prediction methods of a class, its own and its mixins', notice a Dask X."""
     for name, on_dask in _ON_DASK.items():
         method: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-        if name == "score" and method not in (ClassifierMixin.score, RegressorMixin.score):
-            on_dask = _refuse
+        if getattr(method, "__module__", None) == "fastml._api.scores":  # which notice it too
+            continue
         if isinstance(method, FunctionType):
             if not _is_diverted(method):
                 setattr(cls, name, _diverted(method, on_dask))

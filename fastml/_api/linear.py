@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_X, float_dtype, require_finite
+from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._api.sparse_results import csr_result
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen

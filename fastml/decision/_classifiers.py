@@ -1,13 +1,13 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.distributions import check_shaped
 from fastml._api.inputs import check_weights
+from fastml._api.scores import ClassifierMixin
 from fastml._api.targets import check_labels
 from fastml._api.wrapping import PROBABILISTIC, Wrapper
 from fastml._kernels.rows import Array

@@ -4,12 +4,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.inputs import check_columns, check_matrix, to_numbers
+from fastml._api.scores import ClassifierMixin
 from fastml._api.targets import check_labels
 from fastml._api.wrapping import PROBABILISTIC, fitted_copy
 from fastml._engines.matrix import to_scipy

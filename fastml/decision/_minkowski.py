@@ -1,11 +1,11 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.distributions import check_shaped
+from fastml._api.scores import RegressorMixin
 from fastml._api.targets import check_targets
 from fastml._api.wrapping import PROBABILISTIC, Wrapper
 from fastml._engines.minkowski import minimise

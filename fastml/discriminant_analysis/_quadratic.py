@@ -3,12 +3,12 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._api.base import fits
 from fastml._api.editable import derived_from_values
 from fastml._api.inputs import check_X
 from fastml._api.params import Rule, one_of, real
+from fastml._api.scores import ClassifierMixin
 from fastml._engines import gaussian
 from fastml._engines.discriminant import class_densities
 from fastml._engines.memory import require_memory

@@ -2,14 +2,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastml._api import params
 from fastml._api.base import Estimator, fits
 from fastml._api.inputs import require_finite
+from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._api.seeds import as_random_state
 from fastml._engines import adaboost
 from fastml._engines.softmax import softmax, two_class_probabilities
@@ -23,6 +23,7 @@ from fastml.ensemble._weak_learners import (
     is_own_tree,
     rows_for_any_learner,
 )
+from fastml.metrics import accuracy_score, r2_score
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._model import checked_trees, read_rows, walk
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._api import params
+from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._api.targets import check_labels, check_targets, class_weights, codes_in, encode_labels
 from fastml._engines.binning import Sample
 from fastml._engines.softmax import softmax, two_class_probabilities

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import accuracy_score, r2_score
 
 from fastml._api import params
 from fastml._api.base import fits
@@ -25,6 +24,7 @@ from fastml._engines.tree import Tree
 from fastml._engines.tree_growth import Grower
 from fastml._kernels.rows import Array, Csr
 from fastml.ensemble._members import Members
+from fastml.metrics import accuracy_score, r2_score
 from fastml.tree import _training
 from fastml.tree._base import BaseDecisionTree
 from fastml.tree._model import TreeClassifier, TreeModel, TreeRegressor

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
@@ -23,6 +23,7 @@ from fastml._api.params import (
     one_of,
     real,
 )
+from fastml._api.scores import RegressorMixin
 from fastml._engines.least_squares import Problem, solve
 from fastml._engines.matrix import take_rows, to_scipy
 from fastml._engines.ridge_spectrum import leave_one_out, ridge_coef, spectrum

@@ -4,19 +4,18 @@ import warnings
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from fastml._api import params
-from fastml._api.targets import encode_labels
-from fastml._engines.contingency import Table, cross_tabulate
-from fastml._engines.row_sums import sum_rows
-from fastml._kernels.rows import Array
-from fastml.metrics._inputs import (
+from fastml._api.metric_inputs import (
     check_label_pair,
     check_single_labels,
     optional_weights,
     positions,
 )
+from fastml._api.scores import hits_and_total
+from fastml._api.targets import encode_labels
+from fastml._engines.contingency import Table, cross_tabulate
+from fastml._kernels.rows import Array
 
 MAX_CONFUSION_CELLS = 2**30
 _NORMALISED_AXIS = {"true": 1, "pred": 0, "all": None}
@@ -37,25 +36,6 @@ def tabulate_labels(true: Array, predicted: Array, weights: Array | None) -> tup
     )
 
 
-def _hits_and_total(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[float, float]:
-    true, predicted = check_label_pair(y_true, y_pred)
-    weights = optional_weights(sample_weight, true.shape[0])
-    if sp.issparse(true):
-        right = np.diff((true != predicted).indptr) == 0
-    elif true.ndim == 2:
-        right = (true == predicted).all(1)
-    else:
-        for labels, name in ((true, "y_true"), (predicted, "y_pred")):
-            if labels.dtype == object and set(map(type, set(labels))) != {str}:
-                encode_labels(labels, name)  # refuses gaps
-        right = true == predicted
-    if weights is None:
-        return float(np.count_nonzero(right)), float(len(right))
-    if right.all():  # two orders of summation must not make a perfect score differ from one
-        return float(weights.sum()), float(weights.sum())
-    return float(sum_rows(right.__getitem__, right.shape, weights)), float(weights.sum())
-
-
 def accuracy_score(
     y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None
 ) -> float:
@@ -68,7 +48,7 @@ def accuracy_score(
     0.5
     """
     params.BOOLEAN.check("normalize", normalize, "accuracy_score")
-    hits, total = _hits_and_total(y_true, y_pred, sample_weight)
+    hits, total = hits_and_total(y_true, y_pred, sample_weight)
     return hits / total if normalize else hits
 
 
@@ -84,7 +64,7 @@ def zero_one_loss(
     0.25
     """
     params.BOOLEAN.check("normalize", normalize, "zero_one_loss")
-    hits, total = _hits_and_total(y_true, y_pred, sample_weight)
+    hits, total = hits_and_total(y_true, y_pred, sample_weight)
     return 1 - hits / total if normalize else total - hits
 
 

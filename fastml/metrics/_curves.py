@@ -12,17 +12,17 @@ import scipy.sparse as sp
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastml._api import params
-from fastml._api.targets import codes_in, encode_labels
-from fastml._engines.curves import sweep_thresholds
-from fastml._kernels.rows import Array
-from fastml._runtime.pool import map_blocks
-from fastml.metrics._inputs import (
+from fastml._api.metric_inputs import (
     check_classes,
     check_numbers,
     check_single_labels,
     given_classes,
     optional_weights,
 )
+from fastml._api.targets import codes_in, encode_labels
+from fastml._engines.curves import sweep_thresholds
+from fastml._kernels.rows import Array
+from fastml._runtime.pool import map_blocks
 
 BinaryScore = Callable[[Array, Array, Array | None], float]
 _AVERAGE = params.NONE | params.one_of("micro", "macro", "weighted", "samples")

@@ -8,16 +8,16 @@ import numpy as np
 from fastml._api import params
 from fastml._api.distributions import refuse_first
 from fastml._api.inputs import require_finite
-from fastml._api.targets import codes_in, encode_labels
-from fastml._engines.row_sums import sum_rows
-from fastml._kernels.rows import Array
-from fastml.metrics._inputs import (
+from fastml._api.metric_inputs import (
     check_classes,
     check_numbers,
     check_single_labels,
     given_classes,
     optional_weights,
 )
+from fastml._api.targets import codes_in, encode_labels
+from fastml._engines.row_sums import sum_rows
+from fastml._kernels.rows import Array
 
 
 def _encode(true: Array, labels: Any, scores: Array, name: str) -> tuple[Array, Array]:

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastml._api import params
-from fastml._kernels.rows import Array
-from fastml.metrics._classification import tabulate_labels
-from fastml.metrics._inputs import (
+from fastml._api.metric_inputs import (
     check_label_pair,
     check_single_labels,
     optional_weights,
     positions,
 )
+from fastml._kernels.rows import Array
+from fastml.metrics._classification import tabulate_labels
 
 _ALL_SCORES = ("precision", "recall", "f-score")
 _AVERAGE = params.NONE | params.one_of("binary", "micro", "macro", "weighted", "samples")

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastml._api import params
 from fastml._api.distributions import require_non_negative
+from fastml._api.metric_inputs import check_numbers, optional_weights
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks
-from fastml.metrics._inputs import check_numbers, optional_weights
 
 _PIECE_VALUES = 2**15
 

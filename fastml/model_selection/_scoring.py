@@ -11,13 +11,13 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn import base, get_config
 from sklearn.metrics import check_scoring, make_scorer
 from sklearn.pipeline import Pipeline
 
 from fastml import metrics
 from fastml._api import params
+from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._kernels.rows import Array
 from fastml.model_selection._family import Fitted, Outcome
 from fastml.model_selection._folds import Fold, Side, take_params
@@ -54,6 +54,7 @@ _OF_CONFIDENCES = {
     ),
 }
 _DEFAULTS = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
+_DEFAULTS |= {base.ClassifierMixin.score: "accuracy", base.RegressorMixin.score: "r2"}
 
 
 def is_several(scoring: Any) -> bool:
@@ -77,9 +78,7 @@ def _default_scoring(model: Any) -> str | None:
     while type(model) is Pipeline:
         model = model.steps[-1][1]
     score: Any = getattr(type(model), "score", None)
-    # fastml wraps the method, to notice lazy arrays.
-    ours = type(model).__module__.startswith("fastml.")
-    return _DEFAULTS.get(inspect.unwrap(score) if ours else score)
+    return _DEFAULTS.get(score)
 
 
 def takes_weights(estimator: Any, scoring: Any) -> bool:

@@ -3,13 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Tags
 
 from fastml._api.base import Estimator, fits
 from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_weights, check_X
 from fastml._api.partitions import LABELS, block_codes, count_classes, merge_classes, read_blocks
+from fastml._api.scores import ClassifierMixin
 from fastml._api.targets import check_labels, codes_in, encode_labels, partial_fit_classes
 from fastml._engines.partitions import Block, Partitioned
 from fastml._engines.softmax import log_softmax, softmax

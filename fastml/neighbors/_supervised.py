@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._api import params
 from fastml._api.base import fits
+from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._api.targets import check_labels, check_targets, encode_labels
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks

@@ -2,13 +2,13 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.inputs import check_weights
+from fastml._api.scores import ClassifierMixin
 from fastml._api.seeds import as_random_state
 from fastml._api.targets import check_labels, class_weights, encode_labels
 from fastml._engines import svm

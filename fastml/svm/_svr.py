@@ -1,11 +1,11 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastml._api import params
 from fastml._api.base import fits
 from fastml._api.inputs import check_weights
+from fastml._api.scores import RegressorMixin
 from fastml._api.targets import check_targets
 from fastml._engines import svm
 from fastml._kernels.rows import Array

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastml._api.base import Estimator
 from fastml._api.categories import check_table
 from fastml._api.inputs import require_finite
+from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._api.sparse_results import csr_result
 from fastml._engines.tree import Tree
 from fastml._engines.tree_predictor import Predictor, leaf_finder

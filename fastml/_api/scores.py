@@ -1,0 +1,132 @@
+"""Accuracy and regression errors: the sums behind the metrics, and behind every `score`."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import base
+from sklearn.exceptions import UndefinedMetricWarning
+
+from fastml._api import partitioned_scores
+from fastml._api.dask_inputs import is_dask
+from fastml._api.inputs import require_finite
+from fastml._api.metric_inputs import check_label_pair, check_numbers, optional_weights
+from fastml._api.targets import encode_labels
+from fastml._engines.row_sums import sum_rows
+from fastml._kernels.rows import Array
+
+_EPSILON = np.finfo(np.float64).eps
+
+
+def hits_and_total(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[float, float]:
+    true, predicted = check_label_pair(y_true, y_pred)
+    weights = optional_weights(sample_weight, true.shape[0])
+    if sp.issparse(true):
+        right = np.diff((true != predicted).indptr) == 0
+    elif true.ndim == 2:
+        right = (true == predicted).all(1)
+    else:
+        for labels, name in ((true, "y_true"), (predicted, "y_pred")):
+            if labels.dtype == object and set(map(type, set(labels))) != {str}:
+                encode_labels(labels, name)  # refuses gaps
+        right = true == predicted
+    if weights is None:
+        return float(np.count_nonzero(right)), float(len(right))
+    if right.all():  # two orders of summation must not make a perfect score differ from one
+        return float(weights.sum()), float(weights.sum())
+    return float(sum_rows(right.__getitem__, right.shape, weights)), float(weights.sum())
+
+
+class Errors:
+    """Checked targets and predictions. NaN is noticed in the sums, which saves two passes."""
+
+    def __init__(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
+        self.true = check_numbers(y_true, "y_true", finite=False)
+        self.predicted = check_numbers(y_pred, "y_pred", len(self.true), finite=False)
+        if self.true.shape != self.predicted.shape:
+            raise ValueError(
+                f"y_true and y_pred have different numbers of outputs: shapes {self.true.shape} "
+                f"and {self.predicted.shape}."
+            )
+        self.weights = optional_weights(sample_weight, len(self.true))
+        self.total = len(self.true) if self.weights is None else self.weights.sum()
+
+    def signed(self, rows: slice) -> Array:
+        return np.asarray(np.subtract(self.true[rows], self.predicted[rows], dtype=np.float64))
+
+    def absolute(self, rows: slice) -> Array:
+        errors = self.signed(rows)
+        return np.asarray(np.abs(errors, out=errors))
+
+    def relative(self, rows: slice) -> Array:
+        errors, sizes = self.absolute(rows), np.abs(self.true[rows])
+        errors /= sizes if sizes.min() >= _EPSILON else np.maximum(sizes, _EPSILON)
+        return errors
+
+    def mean(self, terms: Callable[[slice], Array], squared: bool = False) -> Array:
+        """One mean for each output."""
+        means = np.atleast_1d(sum_rows(terms, self.true.shape, self.weights, squared) / self.total)
+        if not math.isfinite(means.sum()):
+            require_finite(self.true, "y_true")
+            require_finite(self.predicted, "y_pred")
+        return means
+
+    def variance(self) -> Array:
+        # Counted from a row that has weight, so that a constant target gives exactly zero.
+        known = self.true[0 if self.weights is None else self.weights.argmax()]
+        shift = self.mean(lambda rows: np.subtract(self.true[rows], known, dtype=np.float64))
+        centre = known + shift
+        squares = self.mean(lambda rows: self.true[rows] - centre, squared=True)
+        return np.asarray(squares - (centre - known - shift) ** 2)
+
+    def r_squared(self, force_finite: bool = True) -> tuple[Array, Array]:
+        """Each output's score, and its variance."""
+        residual, variance = self.mean(self.signed, squared=True), self.variance()
+        if len(self.true) < 2:
+            message = "R^2 score is not well-defined with less than two samples."
+            warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+            return np.full_like(variance, math.nan), variance
+        if variance.all():
+            return 1 - residual / variance, variance
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = 1 - residual / variance
+        return np.where(variance > 0, scores, residual == 0) if force_finite else scores, variance
+
+
+class ClassifierMixin(base.ClassifierMixin):
+    """scikit-learn's mixin, scored by fastml."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose label is predicted, as `fastml.metrics.accuracy_score`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+        """
+        if is_dask(X):
+            return partitioned_scores.score(self, X, y, sample_weight)
+        hits, total = hits_and_total(y, self.predict(X), sample_weight)
+        return hits / total
+
+
+class RegressorMixin(base.RegressorMixin):
+    """scikit-learn's mixin, scored by fastml."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over outputs, as `fastml.metrics.r2_score`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+        """
+        if is_dask(X):
+            return partitioned_scores.score(self, X, y, sample_weight)
+        scores, _ = Errors(y, self.predict(X), sample_weight).r_squared()
+        return float(scores.sum() / len(scores))
