@@ -25,7 +25,7 @@ from fastml._api.groups import check_table, encode_groups
 from fastml._api.inputs import check_matrix, check_weights
 from fastml._engines import contingency
 from fastml._engines.density import log_ball_volume
-from fastml._engines.distances import Metric
+from fastml._engines.distance_metrics import Metric
 from fastml._engines.matrix import frozen
 from fastml._engines.neighbors import Index
 from fastml._kernels.rows import Array

@@ -50,6 +50,15 @@ def test_log_density_is_accurate_far_from_the_data(unit):
     assert_allclose(model.score_samples(far * unit), want, rtol=1e-12)
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential", "linear"])
+@pytest.mark.parametrize("bandwidth", [0.05, 2])
+def test_haversine_density_is_the_peers(kernel, bandwidth):
+    X = np.random.default_rng(0).uniform(-1, 1, (500, 2)) * [np.pi / 2, np.pi]
+    options = {"kernel": kernel, "bandwidth": bandwidth, "metric": "haversine"}
+    want = peer.KernelDensity(**options).fit(X).score_samples(X[:50])
+    assert_allclose(KernelDensity(**options).fit(X).score_samples(X[:50]), want, atol=1e-9)
+
+
 def test_tolerances_bound_the_error():
     X = np.random.default_rng(0).normal(size=(4000, 2))
     model = KernelDensity(bandwidth=0.1).fit(X)

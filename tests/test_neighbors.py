@@ -10,9 +10,10 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
+from sklearn.metrics.pairwise import haversine_distances
 
 from fastml._engines import kd_tree, quantised
-from fastml._engines.distances import Metric
+from fastml._engines.distance_metrics import Metric
 from fastml._engines.matrix import from_scipy, frozen
 from fastml._engines.neighbors import Index
 from fastml._engines.quantised import CodeBook
@@ -20,6 +21,14 @@ from fastml._kernels.distances import COSINE
 from fastml._runtime import simd_pairs
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastml.reference import neighbors as twin
+
+
+@pytest.fixture(autouse=True, scope="module")
+def sift_few_rows():
+    """So that small data is scanned too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(quantised, "_SIFTED_ROWS", 1)
+        yield
 
 
 @st.composite
@@ -127,10 +136,10 @@ def test_leading_components_lose_no_neighbour(small_blocks):
     X = rng.normal(size=(2300, 6)) @ rng.normal(size=(6, 70)) + rng.normal(1e6, 0.1, (2300, 70))
     X[5::1100] += rng.normal(0, 50, (3, 70))
     index = Index(frozen(X[:2100]), Metric(2.0))
-    index._layouts[True] = book = CodeBook(index.X, project=True)
+    index._layouts[True] = book = CodeBook(index.X, 2.0, project=True)
     assert book.codes.head <= 8
     assert_true_neighbours(index.nearest(frozen(X[2100:]), 4), cdist(X[2100:], X[:2100]))
-    assert CodeBook(frozen(rng.normal(size=(2100, 300))), project=True).codes.head > 80
+    assert CodeBook(frozen(rng.normal(size=(2100, 300))), 2.0, project=True).codes.head > 80
 
 
 def test_a_head_of_components_loses_no_neighbour(monkeypatch):
@@ -138,7 +147,7 @@ def test_a_head_of_components_loses_no_neighbour(monkeypatch):
     X, axes = rng.normal(size=(2200, 9)) / np.arange(1, 10), np.linalg.qr(rng.random((9, 9)))[0]
     monkeypatch.setattr(quantised, "_leading_axes", lambda *_: (axes.astype(np.float32), 4))
     index = Index(frozen(X[:2101]), Metric(2.0))
-    index._layouts[True] = CodeBook(index.X, project=True)
+    index._layouts[True] = CodeBook(index.X, 2.0, project=True)
     assert_true_neighbours(index.nearest(frozen(X[2101:]), 4), cdist(X[2101:], X[:2101]))
 
 
@@ -181,6 +190,10 @@ def test_pair_products_without_the_instruction(monkeypatch):
         {"metric": "chebyshev"},
         {"metric": "sqeuclidean"},
         {"metric": "canberra"},
+        {"metric": "correlation"},
+        {"metric": "nan_euclidean"},
+        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 5)}},
+        {"metric": "mahalanobis", "metric_params": {"VI": np.eye(4) + 0.5}},
         {"metric_params": {"w": np.arange(1.0, 5)}},
         {"metric": lambda a, b: abs(a - b).sum()},
         {"metric": "precomputed"},
@@ -203,6 +216,25 @@ def test_searches_and_graphs_are_the_peers(options):
                 got, want = (getattr(m, graph)(asked, mode=mode) for m in (ours, theirs))
                 assert type(got) is type(want)
                 assert_allclose(got.toarray(), want.toarray())
+
+
+@pytest.mark.parametrize("n_rows", [40, 900])  # codes; a tree
+def test_haversine_neighbours_are_true_across_poles_and_the_date_line(n_rows):
+    places = np.random.default_rng(0).uniform(-1, 1, (n_rows + 9, 2)) * [np.pi / 2, np.pi]
+    X, queries = np.split(places, [n_rows])
+    queries[:2] = [np.pi / 2, 1], [0, np.pi]
+    model, exact = NearestNeighbors(metric="haversine").fit(X), haversine_distances(queries, X)
+    assert_true_neighbours(found := model.kneighbors(queries), exact)
+    inside = model.radius_neighbors(queries, found[0][:, -1], sort_results=True)[1]
+    assert_array_equal(list(inside), found[1])
+    assert model.radius_neighbors_graph(queries, np.inf).nnz == 9 * n_rows
+
+
+def test_rows_with_no_feature_in_common_are_the_last_neighbours():
+    model = NearestNeighbors(n_neighbors=3, metric="nan_euclidean")
+    distances, indices = model.fit([[np.nan, 0], [3, 9], [1, np.nan]]).kneighbors([[0, np.nan]])
+    assert_allclose(distances**2, [[2, 18, np.inf]])
+    assert indices.tolist() == [[2, 1, 0]]
 
 
 def test_a_sparse_graph_serves_as_precomputed_distances():
@@ -255,7 +287,7 @@ def test_changing_a_sparse_matrix_after_fit_changes_nothing():
         (lambda m: m.kneighbors(n_neighbors=0), "'n_neighbors' parameter"),
         (lambda m: m.radius_neighbors(radius=np.nan), "'radius' parameter"),
         (lambda m: m.radius_neighbors(radius=[1, 2]), "radius has shape"),
-        (lambda m: m.set_params(metric="haversine").fit([[0, 0]]), "'metric' parameter"),
+        (lambda m: m.set_params(metric="haversine").fit([[0, 0, 0]]), "needs 2 features"),
         (lambda m: m.set_params(metric_params={"q": 1}).fit([[0]]), "no parameter 'q'"),
         (lambda m: m.set_params(metric="hamming").fit(sp.eye(2)), "not valid for sparse"),
         (lambda m: m.set_params(metric="correlation").fit(np.ones((6, 2))).kneighbors(), "NaN"),

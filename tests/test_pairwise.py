@@ -12,6 +12,8 @@ from fastml.reference import neighbors as twin
 
 pytestmark = pytest.mark.xdist_group("test_neighbors")
 
+DENSE_ONLY = ("haversine_distances", "nan_euclidean_distances")
+
 
 def rows(n, d, seed=0):
     rng = np.random.default_rng(seed)
@@ -31,7 +33,7 @@ def test_distances_are_the_twins(sizes, p, container):
     assert_allclose(got, want, rtol=1e-11, atol=1e-15)
 
 
-@pytest.mark.parametrize("name", pairwise.__all__)
+@pytest.mark.parametrize("name", [name for name in pairwise.__all__ if name not in DENSE_ONLY])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_results_are_the_peers(name, dtype, small_blocks):
     X, Y = rows(30, 7).astype(dtype), rows(21, 7, 1).astype(dtype)
@@ -58,6 +60,45 @@ def test_results_are_the_peers(name, dtype, small_blocks):
 def test_options_are_the_peers(name, options):
     X, Y = rows(9, 5), rows(6, 5, 1)
     assert_allclose(getattr(pairwise, name)(X, Y, **options), getattr(peer, name)(X, Y, **options))
+
+
+@pytest.mark.parametrize("metric", ["correlation", "seuclidean", "mahalanobis", "canberra"])
+def test_scipys_metrics_among_one_matrix_are_the_peers(metric, small_blocks):
+    X = rows(40, 9) * np.logspace(-2, 2, 9) + 1e3
+    got = pairwise.pairwise_distances(X, metric=metric)
+    assert_allclose(got, peer.pairwise_distances(X, metric=metric), atol=1e-12)
+    assert not got.diagonal().any()
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0])
+@pytest.mark.parametrize("squared", [False, True])
+def test_gaps_are_left_out_as_by_the_peer_and_at_any_offset(missing, squared):
+    X, options = rows(30, 3), {"missing_values": missing, "squared": squared}
+    want = peer.nan_euclidean_distances(np.where(X == 0, missing, X), **options)
+    got = pairwise.nan_euclidean_distances(np.where(X == 0, missing, X + 1e8), **options)
+    assert np.isnan(want).any()
+    assert_allclose(got, want, atol=1e-6)
+
+
+def test_haversine_distances_are_the_peers():
+    X, Y = rows(30, 2), rows(21, 2, 1)
+    assert_allclose(pairwise.haversine_distances(X, Y), peer.haversine_distances(X, Y), atol=1e-15)
+
+
+def test_a_function_gets_rows_as_they_are_and_each_pair_once():
+    calls, words = [], ["a", "abc", "ab"]
+    got = pairwise.pairwise_distances(words, metric=lambda a, b: calls.append(a) or len(a + b))
+    assert (got.tolist(), len(calls)) == ([[2, 4, 3], [4, 6, 5], [3, 5, 4]], 6)
+    flags = np.tri(2, dtype=bool)
+    got = pairwise.pairwise_distances(flags, ~flags, lambda a, b: (a & b).sum())
+    assert got.tolist() == [[0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_sigmoid_kernel_is_accurate_near_zero(dtype):
+    x = np.geomspace(1e-20, 100, 999, dtype=dtype)[:, None]
+    got = pairwise.sigmoid_kernel(x, np.array([[1], [-1]], dtype), coef0=0)
+    assert_allclose(got, np.tanh(x * [1, -1]), rtol=20 * np.finfo(dtype).eps)
 
 
 def test_sparse_rows_may_give_sparse_similarities_or_go_to_a_function():

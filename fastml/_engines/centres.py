@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml._engines.matrix import dense_rows, frozen, row_length
-from fastml._engines.pairwise import pack, panel_width, tile_rows
+from fastml._engines.matrix import frozen, row_length
+from fastml._engines.pairwise import median_row, pack, panel_width, sample_rows, tile_rows
 from fastml._kernels.centres import (
     Centres,
     Scorer,
@@ -54,10 +54,8 @@ class Frame:
             )
             terms = int(np.diff(X.indptr).max())
         else:
-            # Medians, so that an outlier spoils only its own scores.
-            typical = X if typical is None else typical
-            typical = dense_rows(typical, slice(None, None, 1 + len(typical) // 64))
-            self.origin = frozen(np.sort(typical, axis=0)[len(typical) // 2])
+            typical = sample_rows(X if typical is None else typical, 64)
+            self.origin = median_row(typical)
             sizes = np.abs(typical - self.origin).max(1)
             terms = X.shape[1]
         sizes = np.sort(sizes[sizes > 0])

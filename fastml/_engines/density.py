@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._engines import kd_tree
+from fastml._engines.distance_metrics import Metric
 from fastml._engines.matrix import frozen
 from fastml._kernels.density import SHAPES, Smoother, log_kernel_sums
 from fastml._kernels.kd_tree import LEAF_LANES, KdTree
@@ -49,15 +50,18 @@ def arrange(X: Array, weights: Array, bandwidth: float) -> Points:
 
 
 def log_density(
-    points: Points, queries: Array, shape: str, bandwidth: float, p: float, atol: float, rtol: float
-) -> Array:
+    points: Points, queries: Array, shape: str, bandwidth: float, metric: Metric, atol: float,
+    rtol: float,
+) -> Array:  # fmt: skip
     """The logarithm of a density that is within atol or a share rtol of the exact one."""
-    tree, (n, d) = points.tree, queries.shape
+    tree, n, p = points.tree, len(queries), metric.p or 2.0
+    d = queries.shape[1] - metric.arcs  # a globe counts as flat within one bandwidth
     log_mass = log_ball_volume(d, p) + _log_radial_mass(shape, d) + d * math.log(bandwidth)
     smoother = Smoother(
         SHAPES.index(shape),
         bandwidth / points.unit,
         p,
+        metric.arcs / points.unit,
         math.log(max(rtol, _LEAST_RTOL)),
         math.log(atol) + log_mass if atol else -math.inf,
     )

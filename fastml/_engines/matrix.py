@@ -55,6 +55,13 @@ def to_scipy(X: Matrix) -> Any:
     return matrix
 
 
+def row_range(X: Matrix, start: int, stop: int) -> Matrix:
+    """A view of some rows. That of a `Csr` has an `indptr` that need not begin at 0."""
+    if isinstance(X, Csr):
+        return Csr(X.data, X.indices, X.indptr[start : stop + 1], (stop - start, X.shape[1]))
+    return X[start:stop]
+
+
 def take_rows(X: Matrix, rows: Array | slice) -> Matrix:
     if isinstance(X, Csr):
         return from_scipy(to_scipy(X)[rows])

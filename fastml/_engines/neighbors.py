@@ -7,14 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._engines import kd_tree
-from fastml._engines.distances import Distances, Metric, as_csr, row_range
-from fastml._engines.matrix import dense_rows, frozen, row_length
-from fastml._engines.quantised import CodeBook, worth_projecting
+from fastml._engines.distance_metrics import Metric, to_arcs
+from fastml._engines.distances import Distances
+from fastml._engines.matrix import dense_rows, frozen, row_length, row_range
+from fastml._engines.pairwise import as_csr
+from fastml._engines.quantised import MOST_FEATURES, CodeBook, worth_projecting
 from fastml._engines.unit_rows import unit_rows
 from fastml._kernels.distances import COSINE
 from fastml._kernels.kd_tree import LEAF_LANES
-from fastml._kernels.neighbors import PAIR_BITS, Found, offer_rows, recheck_rows, sort_heaps
-from fastml._kernels.quantised import MOST_FEATURES
+from fastml._kernels.neighbors import (
+    PAIR_BITS,
+    Estimates,
+    Found,
+    offer_rows,
+    recheck_rows,
+    sort_heaps,
+)
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.progress import Progress
@@ -42,7 +50,7 @@ class Within(NamedTuple):
 
 def _prefers_tree(X: Matrix, p: float | None) -> bool:
     """A tree visits about 2**features leaves, and the 16-bit filter is the cheapest brute force."""
-    margin = 6 if p in (2, COSINE) else 3
+    margin = 6 if p in MOST_FEATURES else 3
     return p is not None and not isinstance(X, Csr) and X.shape[0] >> margin >> X.shape[1] > 0
 
 
@@ -58,12 +66,21 @@ class Index:
     """
 
     def __init__(self, X: Matrix, metric: Metric | None, tree: bool | None = None) -> None:
-        self.metric, self.p = metric, metric and metric.p
-        self.X = X
+        self.metric, self.X = metric, X
+        # With an order, filters stand before `row_distance`; without, `Distances` decides.
+        self.p = None if metric is None or metric.squared or metric.skips_nan else metric.p
+        self._arcs = metric is not None and metric.arcs
         if metric is not None:
-            self.X = self._unit(as_csr(X) if isinstance(X, Csr) else X)
-        self.use_tree = _prefers_tree(X, self.p) if tree is None else tree
+            self.X = self._conformed(X)
+            self.X = self.X if isinstance(X, Csr) else self._unit(self.X)
+        self.use_tree = _prefers_tree(self.X, self.p) if tree is None else tree
         self._layouts: dict[Any, Any] = {}
+
+    def _conformed(self, rows: Matrix) -> Matrix:
+        """What can be done to all rows at once. Dense ones get their length of one in blocks."""
+        if self.metric is not None and self.p is not None:
+            rows = self.metric.embedded(rows)
+        return self._unit(as_csr(rows)) if self.metric and isinstance(self.X, Csr) else rows
 
     def _unit(self, X: Matrix) -> Matrix:
         return unit_rows(X, np.float64)[0] if self.p == COSINE else X
@@ -84,26 +101,29 @@ class Index:
                 order = kd_tree.leaf_order(tree, queries)
             cost = 500 + min(16 << min(X.shape[1], 32), X.size)
             return Plan(lambda rows, found: kd_tree.search(tree, rows, p, found), cost, order)
-        if p in (2, COSINE) and not isinstance(X, Csr) and X.shape[1] <= MOST_FEATURES:
-            project = True in self._layouts or worth_projecting(X, queries.shape[0])
-            book = self._layout(project, partial(CodeBook, X, project))
-            return Plan(lambda rows, found: book.search(rows, p, found), book.query_cost)
-        dtype = np.result_type(X.dtype, queries.dtype)
-        estimated = Metric(2.0) if p == COSINE else self.metric  # the rows have length one by now
+        if p is not None and not isinstance(X, Csr) and X.shape[1] <= MOST_FEATURES.get(p, 0):
+            project = True in self._layouts or (p != 1 and worth_projecting(X, queries.shape[0]))
+            book = self._layout(project, partial(CodeBook, X, p, project))
+            return Plan(book.search, book.query_cost)
+        dtype = np.result_type(X.dtype, np.float64 if p is None else queries.dtype)
+        # The rows of a cosine metric have length one by now.
+        estimated = self.metric if p is None else Metric(2.0 if p == COSINE else p)
         blocks = self._layout(dtype.name, partial(Distances, X, estimated, dtype))
         return Plan(partial(self._search_blocks, blocks), blocks.row_cost)
 
     def _search_blocks(self, distances: Distances, queries: Matrix, found: Found) -> None:
-        p = self.p
+        p, minima = self.p, np.empty(self.X.shape[0], distances.dtype)
         for first, block in distances.blocks(distances.conform(queries), 0, queries.shape[0]):
-            if p is None:
-                if np.isnan(block).any():
-                    raise ValueError("The metric gave NaN, so neighbours are not defined.")
-                offer_rows(frozen(block), first, found)
-            else:
+            if p is not None:
                 flat: Any = block.base
-                slack = 1 + distances.relative_error
-                recheck_rows(flat, slack, queries, first, first + len(block), self.X, p, found)
+                estimates = Estimates(flat, minima, 1 + distances.relative_error, 0.0, False)
+                recheck_rows(estimates, queries, first, first + len(block), self.X, p, found)
+                continue
+            if (undefined := np.isnan(block)).any():
+                if not distances.metric.skips_nan:
+                    raise ValueError("The metric gave NaN, so neighbours are not defined.")
+                block[undefined] = np.inf  # rows with no feature in common come last
+            offer_rows(frozen(block), first, found)
 
     def _queries(self, queries: Matrix, rows: Any) -> Matrix:
         """Some queries as the kernels take them: in float64, and stored like X."""
@@ -117,8 +137,7 @@ class Index:
 
     def _map(self, work: Callable[[Any, Any], Any], queries: Matrix, k: int) -> list[Any]:
         """``work(rows, search)`` for blocks of queries, where ``search(found)`` looks for them."""
-        if self.metric is not None and isinstance(self.X, Csr):
-            queries = self._unit(as_csr(queries))
+        queries = self._conformed(queries)
         plan, n = self._plan(queries), queries.shape[0]
 
         def block(start: int, stop: int) -> Any:
@@ -128,7 +147,7 @@ class Index:
             return result
 
         with Progress("Neighbours", n, "row") as progress:
-            cost = plan.cost + 200 * k + (0 if isinstance(self.X, Csr) else 10 * queries.shape[1])
+            cost = plan.cost + 100 * k + (0 if isinstance(self.X, Csr) else 2 * queries.shape[1])
             return map_blocks(block, n, cost, _QUERY_STEP)
 
     def nearest(self, queries: Matrix, k: int) -> tuple[Array, Array]:
@@ -148,14 +167,15 @@ class Index:
             _as_records(indices)[rows] = _as_records(found.indices)
 
         self._map(work, queries, k)
-        return distances, indices
+        return to_arcs(distances) if self._arcs else distances, indices
 
     def within(self, queries: Matrix, radii: Array) -> Within:
         """The rows at most one radius from each query."""
         numbers, room = np.arange(len(radii)), [32.0]
+        reaches = 2 * np.sin(np.minimum(radii, np.pi) / 2) * (1 + 1e-12) if self._arcs else radii
 
         def work(rows: Any, search: Callable[[Found], None]) -> tuple[Array, ...]:
-            limits, count = np.array(radii[rows], np.float64)[:, None], np.zeros(1, np.int64)
+            limits, count = np.array(reaches[rows], np.float64)[:, None], np.zeros(1, np.int64)
             size = int(room[0] * len(limits)) + 1024
             while True:
                 lists = np.empty(size, np.int64), np.empty(size)
@@ -165,11 +185,14 @@ class Index:
                 if needed <= size:
                     break
                 size = needed
-            pairs = lists[0][:needed]
+            pairs, distances = lists[0][:needed], lists[1][:needed]
+            if self._arcs:
+                inside = to_arcs(distances) <= radii[rows][pairs >> PAIR_BITS]
+                pairs, distances = pairs[inside], distances[inside]
             by_pair = np.argsort(pairs)
             pairs = pairs[by_pair]
             counts = np.bincount(pairs >> PAIR_BITS, minlength=len(limits))
-            return numbers[rows], counts, pairs & NOBODY, lists[1][by_pair]
+            return numbers[rows], counts, pairs & NOBODY, distances[by_pair]
 
         parts = self._map(work, queries, 16)
         indptr = np.zeros(len(radii) + 1, np.intp)

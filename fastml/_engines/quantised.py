@@ -1,4 +1,4 @@
-"""Brute-force Euclidean search through 16-bit codes, of leading components where those pay."""
+"""Brute-force search through 16-bit codes, of leading components where those pay."""
 
 import math
 from itertools import combinations_with_replacement
@@ -6,22 +6,30 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from fastml._engines.matrix import frozen
-from fastml._engines.pairwise import panel_width
-from fastml._kernels.neighbors import Found
+from fastml._engines.pairwise import median_row, panel_width, sample_rows
+from fastml._kernels.distances import COSINE
+from fastml._kernels.neighbors import Estimates, Found
+from fastml._kernels.pairwise import SHORT_TILE_ROWS
 from fastml._kernels.quantised import (
     BALL_RADIUS,
     BEYOND_THE_BALL,
-    CODE_ROWS,
     Codes,
-    into_ball,
+    ManhattanCodes,
+    confine,
     round_rows,
     scan_codes,
+    sift_codes,
 )
 from fastml._kernels.rows import Array
 from fastml._runtime.blas import serial_blas
 from fastml._runtime.pool import map_blocks
-from fastml._runtime.simd import aligned_zeros
+from fastml._runtime.simd import aligned_zeros, register_lanes
 
+# By order. With more features, a score could pass `BEYOND_THE_BALL`.
+MOST_FEATURES = {1: 2**15, 2: 2**22, COSINE: 2**22}
+_LANES = register_lanes(np.float32)
+_BOX = 1e9  # clipping to it keeps squares finite
+_SIFTED_ROWS, _SIFTED_BYTES = 4096, 2**21
 _CACHED_VALUES = 2**17
 _SAMPLE_ROWS, _PROBES = 2048, 64
 _MOST_COMPONENTS = 192
@@ -30,14 +38,9 @@ _TAIL_OVERHEAD = 40  # a mispredicted branch and a second test, in features of t
 _COUNTS = (4, 8, 12, 16, 20, 24, 32, 48, 64, 80, 96, 128, 160, _MOST_COMPONENTS)
 
 
-def _sample(X: Array, count: int) -> Array:
-    return frozen(X[:: 1 + (len(X) - 1) // count])
-
-
 def _frame(X: Array) -> tuple[Array, float]:
     """An origin, and a scale that puts all rows but outliers inside the ball."""
-    sample = _sample(X, 128).astype(np.float64)
-    origin = np.sort(sample, axis=0)[len(sample) // 2]
+    sample, origin = sample_rows(X, 128).astype(np.float64), median_row(X).astype(np.float64)
     halves = np.abs(sample / 2 - origin / 2)
     sizes = halves.max(1)
     halves, sizes = halves[sizes > 0], sizes[sizes > 0]
@@ -86,51 +89,75 @@ def _leading_axes(sample: Array, n_rows: int) -> tuple[Array | None, int]:
 
 
 class CodeBook:
-    """The codes of X. With `project`, those of its leading components if they filter well."""
+    """The codes of X for order p. With `project`, of its leading components if they filter well."""
 
-    def __init__(self, X: Array, project: bool) -> None:
-        self.X, (self.origin, self.scale) = X, _frame(X)
+    def __init__(self, X: Array, p: float, project: bool) -> None:
+        self.X, self.p, (self.origin, self.scale) = X, p, _frame(X)
         self.axes: Array | None = None
         head = X.shape[1]
         if project:
+            sample = self._confined(frozen(sample_rows(X, _SAMPLE_ROWS)))[:, :head]
             with serial_blas:
-                self.axes, head = _leading_axes(self._in_ball(_sample(X, _SAMPLE_ROWS)), len(X))
+                self.axes, head = _leading_axes(sample, len(X))
         depth = X.shape[1] if self.axes is None else self.axes.shape[1]
         # Each coordinate of each row is off by the rounding, and by that of a float32 product.
         terms = 1 if self.axes is None else X.shape[1]
-        self.slack = math.sqrt(depth) * (1 + (terms + 8) * 2.0**-23 * BALL_RADIUS)
-        self.pairs, width = (depth + 1) // 2, panel_width(np.int32)
+        error = 1 + (terms + 8) * 2.0**-23 * BALL_RADIUS
+        self.slack = error * (depth if p == 1 else math.sqrt(depth))
+        self.pairs, self.head, width = (depth + 1) // 2, (head + 1) // 2, panel_width(np.int32)
         panels = aligned_zeros((-(-len(X) // width), self.pairs, width), np.int32)
-        norms = np.full(len(panels) * width, BEYOND_THE_BALL, np.int32)
-        self.codes = Codes(panels, (head + 1) // 2, norms, np.zeros_like(norms))
-        map_blocks(
-            lambda start, stop: self._encode(X[start:stop], 1, start, self.codes),
-            len(X),
-            row_cost=10 + X.shape[1] * (1 if self.axes is None else 1 + depth / 40),
-            step=width,
-        )
-        self.query_cost = 2000 + len(X) * (0.1 + (head + depth) / 160)
+        norms, tail_norms = np.zeros((2, len(panels) * width), np.int32)
+        norms[len(X) :] = BEYOND_THE_BALL
 
-    def _in_ball(self, rows: Array) -> Array:
-        out = np.empty(rows.shape, np.float32)
-        into_ball(rows, self.origin, self.scale, out)
+        def encode(start: int, stop: int) -> None:
+            rows = self._encode(X[start:stop], 1, width, norms[start:], tail_norms[start:])
+            panels[start // width :][: len(rows) // width] = rows.reshape(-1, width, self.pairs).mT
+
+        cost = 10 + X.shape[1] * (1 if self.axes is None else 1 + depth / 40)
+        map_blocks(encode, len(X), cost, width)
+        self.codes = (ManhattanCodes if p == 1 else Codes)(panels, self.head, norms, tail_norms)
+        self._whole_codes = _without_tail(self.codes)
+        self.query_cost = 300 + len(X) * (0.15 + (head + depth) / 160)
+
+    def _confined(self, rows: Array) -> Array:
+        out = np.empty((len(rows), rows.shape[1] + -rows.shape[1] % _LANES), np.float32)
+        limits = (BALL_RADIUS, math.inf) if self.p == 1 else (_BOX, BALL_RADIUS)
+        confine(rows, self.origin, self.scale, *limits, out)
         return out
 
-    def _encode(self, rows: Array, factor: int, first: int, codes: Codes) -> None:
-        step = max(_CACHED_VALUES // rows.shape[1], 64)
-        for start in range(0, len(rows), step):
-            part = self._in_ball(rows[start : start + step])
+    def _encode(self, rows: Array, factor: int, tile: int, norms: Array, tails: Array) -> Array:
+        """The rows' pairs, with zero rows up to a multiple of `tile`. Their norms are written."""
+        count, step = len(rows) + -len(rows) % tile, max(_CACHED_VALUES // rows.shape[1], 64)
+        out = np.zeros((count + _LANES // self.pairs + 1, 2 * self.pairs), np.int16)
+        for at in range(0, len(rows), step):
+            part = self._confined(rows[at : at + step])
             if self.axes is not None:
                 with serial_blas:
-                    part = part @ self.axes
-            round_rows(part, factor, first + start, codes)
+                    part = part[:, : rows.shape[1]] @ self.axes
+            round_rows(part, factor, self.p != 1, self.head, out[at:], norms[at:], tails[at:])
+        return out[:count].view(np.int32)
 
-    def search(self, queries: Array, p: float, found: Found) -> None:
-        tiles = np.zeros((-(-len(queries) // CODE_ROWS), self.pairs, CODE_ROWS), np.int32)
-        norms, tail_norms, biases = np.zeros((3, len(tiles) * CODE_ROWS), np.int32)
-        asked = Codes(tiles, self.codes.head, norms, tail_norms)
-        self._encode(queries, -2, 0, asked)
-        scan_codes(queries, asked, self.X, self.codes, self.scale, self.slack, p, biases, found)
+    def search(self, queries: Array, found: Found) -> None:
+        """Sifting the first rows gives each query a reach, with which the rest are scanned."""
+        X, p, (n_panels, pairs, width) = self.X, self.p, self.codes.pairs.shape
+        norms, tail_norms, biases = np.zeros((3, len(queries) + SHORT_TILE_ROWS), np.int32)
+        rows = self._encode(queries, 1 if p == 1 else -2, SHORT_TILE_ROWS, norms, tail_norms)
+        asked = Codes(rows, self.head, norms, tail_norms)
+        sifted = max(min(_SIFTED_ROWS, _SIFTED_BYTES // (4 * pairs)), 32 * found.indices.shape[1])
+        sifted = width * min(-(-sifted // width), n_panels)
+        space = np.empty((1 + SHORT_TILE_ROWS) * sifted, np.float32)
+        # The margin covers the rounding of scores to float32.
+        margins = self.scale * (1 + 1e-6), self.slack * (1 + 1e-6)
+        estimates = Estimates(space, space[-sifted:], *margins, p != 1)
+        sift_codes(queries, _without_tail(asked), X, self._whole_codes, estimates, p, found)
+        if sifted < len(X):
+            scan_codes(queries, asked, X, self.codes, estimates, p, biases, found)
+
+
+def _without_tail(codes: Codes) -> Codes:
+    if codes.head == codes.pairs.shape[1]:
+        return codes
+    return codes._replace(head=codes.pairs.shape[1], norms=codes.norms + codes.tail_norms)
 
 
 def worth_projecting(X: Array, n_queries: int) -> bool:

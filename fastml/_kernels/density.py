@@ -23,10 +23,12 @@ from fastml._runtime.simd import (
     lanes,
     load_as,
     mask_bits,
+    maximum,
     minimum,
     peek,
     smallest,
     splat,
+    sqrt,
     total,
     where,
     zeros,
@@ -42,17 +44,32 @@ class Smoother(NamedTuple):
     shape: int
     bandwidth: float
     p: float
+    globe: float  # the radius of a sphere along which distances run, or 0
     # What may be left out of a sum, as logarithms: a share of it, and an amount.
     log_share: float
     log_amount: float
 
 
 @inline
+def _arcs(chords: Vector) -> Vector:
+    """2 arcsin(chord / 2): the angle is halved three times, after which a short series serves."""
+    chords, series = minimum(chords, 2.0), splat(chords, 1.0)
+    for _ in range(3):
+        chords /= sqrt(2.0 + sqrt(4.0 - chords * chords))
+    for n in range(19, 0, -2):
+        series = fma(series, chords * chords * (n * n / (4 * (n + 1) * (n + 2))), 1.0)
+    return chords * series * 8.0
+
+
+@inline
 def _spans(powers: Vector, smoother: Smoother) -> Vector:
     """Distance in bandwidths; for the Gaussian, half its square, which is -log of the kernel."""
-    if smoother.shape == GAUSSIAN and smoother.p == 2:
+    if smoother.shape == GAUSSIAN and smoother.p == 2 and not smoother.globe:
         return powers * (0.5 / (smoother.bandwidth * smoother.bandwidth))
-    spans = root(powers, smoother.p) / smoother.bandwidth
+    distances = root(powers, smoother.p)
+    if smoother.globe:
+        distances = _arcs(distances / smoother.globe) * smoother.globe
+    spans = distances / smoother.bandwidth
     return spans * spans * 0.5 if smoother.shape == GAUSSIAN else spans
 
 
@@ -105,5 +122,5 @@ def log_kernel_sums(
                 sums = fma(heights, load_as(zero, weights, first), sums)
             if not compact:
                 negligible = np.log(total(sums)) - nearest + smoother.log_share
-                horizon = -max(negligible, smoother.log_amount)
+                horizon = -maximum(negligible, smoother.log_amount)
         out[i] = np.log(total(sums)) - nearest

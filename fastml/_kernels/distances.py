@@ -9,29 +9,34 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from fastml._kernels.pairwise import PANEL_REGISTERS, squared_distance
-from fastml._kernels.rows import Array, Csr, Matrix, column_at, row_span, to_index, values
+from fastml._kernels.pairwise import (
+    CHUNK_BYTES,
+    PANEL_REGISTERS,
+    SHORT_TILE_ROWS,
+    squared_distance,
+    store_first,
+)
+from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
 from fastml._runtime.jit import inline, kernel, specialise
 from fastml._runtime.simd import (
     absolute,
     fma,
     lanes,
-    load_as,
+    load_first,
     lowest_bit,
     mask_bits,
     maximum,
+    minimum,
     peek,
     poke,
     sqrt,
-    store,
     zeros,
 )
 from fastml._runtime.simd_math import exp, log
+from fastml._runtime.simd_tile import fold_tile
 from fastml._runtime.vector import Vector
 
 COSINE = -1.0  # stands for p: cosine distance between rows of length one or zero
-GAP_ROWS = 4
-CHUNK_BYTES = 2**17  # of panels, which stay in the L2 cache while many rows pass over them
 _NO_COLUMN = 2**31
 
 
@@ -49,7 +54,7 @@ def _fold_pairs(A: Matrix, i: int, B: Matrix, j: int, p: float, unit: float) -> 
         b += b_column <= a_column
         gap = abs(x - y) if unit == 1 else abs(x - y) / unit
         if p == 2:
-            result += gap * gap
+            result += gap * gap if gap == gap else 0.0  # a missing value
         elif p == 1:
             result += gap
         elif p == np.inf:
@@ -114,92 +119,77 @@ def root(powers: Vector, p: float) -> Vector:
 
 
 @inline
-def _gap_tile(A: Array, first: int, last: int, panels: Array, panel: int, p: float) -> Any:
-    """`add_gaps` over all features for four rows, the last perhaps repeated, and one panel."""
-    s0 = s1 = s2 = s3 = zeros(panels, PANEL_REGISTERS)
-    depth, width = A.shape[1], lanes(s0)
-    r1, r2, r3 = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    for f in range(depth):
-        b = load_as(s0, panels, (panel * depth + f) * width)
-        s0 = add_gaps(s0, peek(A, first * depth + f) - b, p)
-        s1 = add_gaps(s1, peek(A, r1 * depth + f) - b, p)
-        s2 = add_gaps(s2, peek(A, r2 * depth + f) - b, p)
-        s3 = add_gaps(s3, peek(A, r3 * depth + f) - b, p)
-    return s0, s1, s2, s3
+def _add_gap(value: float, column: Vector, powers: Vector, p: float) -> Vector:
+    return add_gaps(powers, value - column, p)
+
+
+@inline
+def _add_known(value: float, column: Vector, squares: Vector) -> Vector:
+    return squares + maximum((value - column) * (value - column), 0)  # 0 for NaN
 
 
 @kernel
 def dense_distances(
-    A: Array, B: Array, panels: Array, p: float, squared: bool, spare: Array, out: Array
+    A: Array, B: Array, panels: Array, p: float, square_factor: float, skips_nan: bool, out: Array
 ) -> None:
-    """All distances from A to B, whose rows are also in `panels`. `squared` needs p = 2."""
-    n, width = len(B), panels.shape[2]
-    chunk = 1 + CHUNK_BYTES // (A.shape[1] * width * panels.itemsize)
+    """All distances from A to B, whose rows are also in `panels`; or their squares times a factor.
+
+    A `square_factor` other than 0 needs p = 2, and so does `skips_nan`.
+    """
+    none, n, depth = zeros(panels, PANEL_REGISTERS), len(B), A.shape[1]
+    width, start = lanes(none), (none, none, none, none)
+    chunk = 1 + CHUNK_BYTES // (depth * width * panels.itemsize)
     tiny, huge = (1e-30, 1e30) if panels.itemsize == 4 else (1e-280, 1e280)
     for first_panel in range(0, len(panels), chunk):
-        for first in range(0, len(A), GAP_ROWS):
-            last = min(first + GAP_ROWS, len(A)) - 1
-            for panel in range(first_panel, min(first_panel + chunk, len(panels))):
+        for first in range(0, len(A), SHORT_TILE_ROWS):
+            rows = minimum(SHORT_TILE_ROWS, len(A) - first)
+            for at in range(first_panel, minimum(first_panel + chunk, len(panels))):
                 # Constants, so that the common orders get loops without branches.
-                if p == 2:
-                    tile = _gap_tile(A, first, last, panels, panel, 2.0)
+                if skips_nan:
+                    tile = fold_tile(_add_known, start, A, first, rows, panels, at, 0, depth, ())
+                elif p == 2:
+                    tile = fold_tile(_add_gap, start, A, first, rows, panels, at, 0, depth, (2.0,))
                 elif p == 1:
-                    tile = _gap_tile(A, first, last, panels, panel, 1.0)
+                    tile = fold_tile(_add_gap, start, A, first, rows, panels, at, 0, depth, (1.0,))
                 else:
-                    tile = _gap_tile(A, first, last, panels, panel, p)
-                column, count = panel * width, min(width, n - panel * width)
-                for i in range(first, last + 1):
+                    tile = fold_tile(_add_gap, start, A, first, rows, panels, at, 0, depth, (p,))
+                column, count = at * width, minimum(width, n - at * width)
+                for i in range(first, first + rows):
                     powers = tile[0]
                     tile = tile[1], tile[2], tile[3], powers
-                    result = powers if squared else root(powers, p)
-                    if count == width:
-                        store(out, i * n + column, result)
-                    else:
-                        store(spare, 0, result)
-                        for r in range(count):
-                            poke(out, i * n + column + r, peek(spare, r))
+                    result = powers * square_factor if square_factor else root(powers, p)
+                    store_first(out, i * n + column, result, count)
                     doubtful = ~mask_bits((powers > tiny) & (powers < huge)) & ((1 << count) - 1)
                     while doubtful:
                         j = column + lowest_bit(doubtful)
                         doubtful &= doubtful - 1
                         exact = row_distance(A, i, B, j, p)
-                        poke(out, i * n + j, exact * exact if squared else exact)
-
-
-@kernel
-def sparse_overlaps(A: Csr, columns: Csr, p: float, out: Array) -> None:
-    """Half of |a|**p + |b|**p - |a - b|**p summed over features, for p = 1 or 2 (where it is a·b).
-
-    `columns` is the transpose of B, so only features that both rows hold cost time.
-    """
-    n = out.shape[1]
-    for i in range(len(out)):
-        for j in range(n):
-            poke(out, i * n + j, 0.0)
-        for position in range(peek(A.indptr, i), peek(A.indptr, i + 1)):
-            a, feature = peek(A.data, position), peek(A.indices, position)
-            low, high = (0.0, a) if a > 0 else (a, 0.0)
-            for entry in range(peek(columns.indptr, feature), peek(columns.indptr, feature + 1)):
-                b, at = peek(columns.data, entry), i * n + peek(columns.indices, entry)
-                poke(out, at, peek(out, at) + (a * b if p == 2 else abs(min(max(b, low), high))))
+                        poke(
+                            out,
+                            i * n + j,
+                            exact * exact * square_factor if square_factor else exact,
+                        )
 
 
 @kernel
 def finish_overlaps(
-    A: Matrix, B: Matrix, a_powers: Array, b_powers: Array, p: float, squared: bool, out: Array
-) -> None:
+    A: Matrix, B: Matrix, a_powers: Array, b_powers: Array, p: float, square_factor: float,
+    out: Array,
+) -> None:  # fmt: skip
     """Turn dot products or `sparse_overlaps` into distances; NaN or lost digits mean a recheck."""
-    n = out.shape[1]
+    like, n = zeros(out, PANEL_REGISTERS), out.shape[1]
     tiny, huge, least = (1e-30, 1e30, 2.0**-5) if out.itemsize == 4 else (1e-280, 1e280, 2.0**-14)
     for i in range(len(out)):
-        own = a_powers[i]
-        for j in range(n):
-            both = own + peek(b_powers, j)
-            powers = both - peek(out, i * n + j) - peek(out, i * n + j)
+        for column in range(0, n, lanes(like)):
+            count = minimum(lanes(like), n - column)
+            both = load_first(like, b_powers, column, count) + peek(a_powers, i)
+            powers = both - load_first(like, out, i * n + column, count) * 2
+            result = powers * square_factor if square_factor else sqrt(powers) if p == 2 else powers
+            store_first(out, i * n + column, result, count)
             trusted = (powers > both * least + tiny) & (both < huge)
-            result = powers if squared or p == 1 else np.sqrt(powers)
-            poke(out, i * n + j, result if trusted else -1.0)
-        for j in range(n):
-            if peek(out, i * n + j) < 0:
-                exact = row_distance(A, to_index(i), B, to_index(j), p)
-                poke(out, i * n + j, exact * exact if squared else exact)
+            doubtful = ~mask_bits(trusted) & ((1 << count) - 1)
+            while doubtful:
+                j = column + lowest_bit(doubtful)
+                doubtful &= doubtful - 1
+                exact = row_distance(A, i, B, j, p)
+                poke(out, i * n + j, exact * exact * square_factor if square_factor else exact)

@@ -7,7 +7,23 @@ import numpy as np
 from fastml._kernels.distances import COSINE, row_distance
 from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
 from fastml._runtime.jit import inline, kernel
-from fastml._runtime.simd import lanes, load, lowest_bit, mask_bits, peek, poke
+from fastml._runtime.simd import (
+    lanes,
+    largest,
+    load_as,
+    lowest_bit,
+    mask_bits,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    smallest,
+    splat,
+    store,
+    total,
+    where,
+    zeros,
+)
 
 PAIR_BITS = 32
 
@@ -43,7 +59,7 @@ def _after(distance: float, index: int, other: float, other_index: int) -> bool:
 def _replace_top(found: Found, base: int, size: int, distance: float, index: int) -> None:
     distances, indices, at = found.distances, found.indices, 0
     while 2 * at + 1 < size:
-        left, right = base + 2 * at + 1, base + min(2 * at + 2, size - 1)
+        left, right = base + 2 * at + 1, base + minimum(2 * at + 2, size - 1)
         child = left + _after(
             peek(distances, right), peek(indices, right), peek(distances, left), peek(indices, left)
         )
@@ -93,23 +109,84 @@ def offer_rows(distances: Matrix, first: int, found: Found) -> None:
                 offer(found, first + i, distance, column_at(distances, start, position))
 
 
-@kernel
-def recheck_rows(
-    estimates: Array, slack: float, queries: Matrix, first: int, stop: int, X: Matrix, p: float,
+class Estimates(NamedTuple):
+    """Quick distances. That of a row at distance d is at most d * scale + slack, or its square."""
+
+    values: Array  # flat, with two registers of padding
+    minima: Array  # scratch space, as long as one query's values
+    scale: float
+    slack: float
+    squared: bool
+
+
+@inline
+def estimate_limit(estimates: Estimates, found: Found, query: int, p: float) -> float:
+    """The largest estimate that a row still wanted can have."""
+    limit = reach(found, query, p) * estimates.scale + estimates.slack
+    return limit * limit if estimates.squared else limit
+
+
+@inline
+def _promising(estimates: Estimates, at: int, n: int, k: int) -> float:
+    """A value with a few more than k of n estimates below it: the k-th least of groups' minima."""
+    like = zeros(estimates.values, 2)
+    width, low, high = lanes(like), np.inf, -1.0
+    groups = (2 * k + width + 4) // width * width
+    if 2 * groups > n:
+        return high
+    for group in range(0, groups, width):
+        least = splat(like, np.inf)
+        for column in range(at + group, at + n - width + 1, groups):
+            least = minimum(load_as(like, estimates.values, column), least)
+        store(estimates.minima, group, least)
+        low, high = minimum(smallest(least), low), maximum(largest(least), high)
+    for _ in range(6):
+        middle, below = (low + high) / 2, like
+        for group in range(0, groups, width):
+            below += where(load_as(like, estimates.minima, group) < middle, splat(like, 1), 0)
+        enough = total(below) >= k
+        low, high = low if enough else middle, middle if enough else high
+    return high
+
+
+@inline
+def recheck_row(
+    estimates: Estimates, at: int, n: int, queries: Matrix, query: int, X: Matrix, p: float,
     found: Found,
 ) -> None:  # fmt: skip
-    """Offer the true distance wherever an estimate, at most `slack` times too large, is in reach.
+    """Offer those of X's first n rows whose estimates, from position `at`, are in reach.
 
-    `estimates` is flat, with a row for each query from first to stop, and a register of padding.
+    The most promising go first, so that few rows enter the heap only to leave it again.
     """
-    n, width = X.shape[0], lanes(estimates)
-    for query in range(first, stop):
-        limit = reach(found, query, p) * slack
-        for column in range(0, n, width):
-            near = load(estimates, (query - first) * n + column) <= limit
-            bits = mask_bits(near) & ((1 << min(width, n - column)) - 1)
+    like, limit = zeros(estimates.values, 2), estimate_limit(estimates, found, query, p)
+    low, high = (
+        -1.0,
+        _promising(estimates, at, n, n if len(found.pairs) else found.indices.shape[1]),
+    )
+    if high < 0:
+        high = np.inf
+    while low < limit:
+        bound = splat(like, minimum(high, limit))
+        for column in range(0, n, lanes(like)):
+            near = load_as(like, estimates.values, at + column)
+            if not mask_bits(near <= bound):
+                continue
+            present = (1 << minimum(lanes(like), n - column)) - 1
+            bits = mask_bits((near <= bound) & (near > low)) & present
             while bits:
                 j = column + lowest_bit(bits)
                 bits &= bits - 1
                 offer(found, query, row_distance(queries, query, X, j, p), j)
-                limit = reach(found, query, p) * slack
+            limit = estimate_limit(estimates, found, query, p)
+            bound = splat(like, minimum(high, limit))
+        low, high = high, np.inf
+
+
+@kernel
+def recheck_rows(
+    estimates: Estimates, queries: Matrix, first: int, stop: int, X: Matrix, p: float, found: Found
+) -> None:
+    """`recheck_row` for each query from first to stop, whose estimates lie end to end."""
+    n = X.shape[0]
+    for query in range(first, stop):
+        recheck_row(estimates, (query - first) * n, n, queries, query, X, p, found)

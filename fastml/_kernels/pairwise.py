@@ -1,7 +1,8 @@
-"""The register tile: dot products of six rows with one panel, to be reduced before any is stored.
+"""The register tile: a few rows against one panel, to be reduced before any result is stored.
 
 A panel holds as many rows as two registers have lanes, feature by feature, in an array of shape
-(panels, features, width). Twelve accumulators keep both FMA units busy on every target.
+(panels, features, width). For dot products, twelve accumulators keep both FMA units busy on every
+target. Other steps need a register for each intermediate result, so their tiles have fewer rows.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     convert,
     fma,
+    lane,
     lanes,
     load_as,
     load_first,
@@ -24,27 +26,28 @@ from fastml._runtime.simd import (
     transpose,
     zeros,
 )
+from fastml._runtime.simd_tile import fold_tile
 from fastml._runtime.vector import Vector
 
-TILE_ROWS = 6
+TILE_ROWS, SHORT_TILE_ROWS = 6, 4
 PANEL_REGISTERS = 2
+CHUNK_BYTES = 2**17  # of panels, which stay in the L2 cache while many rows pass over them
 
 
 @inline
 def dot_tile(A: Array, first: int, panels: Array, panel: int, start: Any) -> Any:
     """``start[r] + A[first + r] @ panels[panel]`` for six rows r, as six vectors."""
-    depth, width = A.shape[1], lanes(start[0])
-    a0, a1, a2, a3, a4, a5 = start
-    row, column = first * depth, panel * depth * width
-    for f in range(depth):
-        b = load_as(a0, panels, column + f * width)
-        a0 = fma(peek(A, row + f), b, a0)
-        a1 = fma(peek(A, row + depth + f), b, a1)
-        a2 = fma(peek(A, row + 2 * depth + f), b, a2)
-        a3 = fma(peek(A, row + 3 * depth + f), b, a3)
-        a4 = fma(peek(A, row + 4 * depth + f), b, a4)
-        a5 = fma(peek(A, row + 5 * depth + f), b, a5)
-    return a0, a1, a2, a3, a4, a5
+    return fold_tile(fma, start, A, first, TILE_ROWS, panels, panel, 0, A.shape[1], ())
+
+
+@inline
+def store_first(out: Array, offset: int, vector: Vector, count: int) -> None:
+    """`store` for the end of a row: lanes from `count` on are not written."""
+    if count >= lanes(vector):
+        store(out, offset, vector)
+    else:
+        for r in range(count):
+            poke(out, offset + r, lane(vector, r))
 
 
 @inline

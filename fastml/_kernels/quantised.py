@@ -1,139 +1,198 @@
-"""A Euclidean filter in 16-bit integers, which never loses a true neighbour.
+"""A Euclidean or Manhattan filter in 16-bit integers, which never loses a true neighbour.
 
-Rows are centred, scaled, pulled into a ball, perhaps projected, and rounded. All steps but the last
-can only shorten a distance, and rounding adds at most a known slack. Distances between the codes
-are exact, so a pair whose code distance exceeds the wanted distance plus the slack is out.
+Rows are centred, scaled, pulled into a ball (a box, for Manhattan), perhaps projected, and rounded.
+All steps but the last can only shorten a distance, and rounding adds at most a known slack.
+Distances between the codes are exact, so a pair whose code distance exceeds the wanted distance
+plus the slack is out.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._kernels.distances import CHUNK_BYTES, row_distance
-from fastml._kernels.neighbors import Found, offer, reach
-from fastml._kernels.pairwise import PANEL_REGISTERS
+from fastml._kernels.distances import row_distance
+from fastml._kernels.neighbors import Estimates, Found, estimate_limit, offer, recheck_row
+from fastml._kernels.pairwise import CHUNK_BYTES, PANEL_REGISTERS, SHORT_TILE_ROWS
 from fastml._kernels.rows import Array, to_index
-from fastml._runtime.jit import inline, kernel
-from fastml._runtime.simd import lanes, load_as, lowest_bit, mask_bits, peek, poke, zeros
+from fastml._runtime.jit import inline, kernel, specialise
+from fastml._runtime.simd import (
+    convert,
+    fma,
+    iota,
+    lanes,
+    load_as,
+    load_first,
+    lowest_bit,
+    mask_bits,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    reinterpret,
+    splat,
+    store,
+    total,
+    where,
+    zeros,
+)
 from fastml._runtime.simd_pairs import pair_products
+from fastml._runtime.simd_tile import fold_tile
+from fastml._runtime.vector import Vector
 
-CODE_ROWS = 4
 BALL_RADIUS = 16_000.0  # twice a coordinate fits in 16 bits, and a squared distance in 31
-_BOX = 1e9  # clipping to it first keeps the squares finite
-BEYOND_THE_BALL = 1_200_000_000  # more than any squared distance between codes
-MOST_FEATURES = 2**22  # with more, rounding could break that bound
+BEYOND_THE_BALL = 1_200_000_000  # more than any score between codes
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000  # added to a float32, it leaves an integer
+_MINUS_TWOS = -0x00010002  # as a pair
 
 
 class Codes(NamedTuple):
-    panels: Array  # int32 (panels, pairs of features, rows), two int16 in each
+    """Scores are |a|² + |b|² - 2 a·b, and the codes of queries hold -2 a."""
+
+    pairs: Array  # int32, two int16 features in each: rows of queries, or panels of known rows
     head: int  # the leading pairs, which alone rule out most tiles
-    norms: Array  # int32 squared lengths of the heads, flat
+    norms: Array  # int32, of the heads
     tail_norms: Array
 
 
-@inline
-def _boxed(X: Array, i: int, f: int, origin: Array, scale: float) -> float:
-    value: float = (peek(X, i * X.shape[1] + f) - peek(origin, f)) * scale
-    value = value if value < _BOX else _BOX
-    return value if value > -_BOX else -_BOX
-
-
-@kernel(math="reordered")
-def into_ball(X: Array, origin: Array, scale: float, out: Array) -> None:
-    depth = X.shape[1]
-    for i in range(len(X)):
-        squares = 0.0
-        for f in range(depth):
-            value = _boxed(X, i, f, origin, scale)
-            squares += value * value
-        shrink = BALL_RADIUS / np.sqrt(squares) if squares > BALL_RADIUS**2 else 1.0
-        for f in range(depth):
-            poke(out, i * depth + f, _boxed(X, i, f, origin, scale) * shrink)
+class ManhattanCodes(Codes):
+    """Scores are Σ a + Σ b - 2 Σ min(a, b), and a row's norm is its sum."""
 
 
 @kernel
-def round_rows(rows: Array, factor: int, first: int, codes: Codes) -> None:
-    """Store `factor` times the rounded rows, and their own squared lengths, from row `first`."""
-    depth, (_, pairs, width) = rows.shape[1], codes.panels.shape
+def confine(X: Array, origin: Array, scale: float, box: float, radius: float, out: Array) -> None:
+    """Centre and scale, clip to a box, and pull into a ball. Rows of `out` are whole registers."""
+    like, depth, pitch = convert(zeros(out, 1), np.float64), X.shape[1], out.shape[1]
+    for i in range(len(X)):
+        squares = like
+        for f in range(0, depth, lanes(like)):
+            value = load_first(like, X, i * depth + f, depth - f)
+            value = (value - load_first(like, origin, f, depth - f)) * scale
+            value = maximum(minimum(value, box), -box)
+            squares = fma(value, value, squares)
+            store(out, i * pitch + f, value)
+        if total(squares) > radius * radius:
+            shrink = radius / np.sqrt(total(squares))
+            for at in range(i * pitch, (i + 1) * pitch, lanes(like)):
+                store(out, at, load_as(like, out, at) * shrink)
+
+
+@kernel
+def round_rows(
+    rows: Array, factor: int, squared: bool, head: int, out: Array, norms: Array, tail_norms: Array
+) -> None:
+    """`factor` times the rounded rows, in an `out` with a register to spare, and their norms."""
+    like, pitch, depth = zeros(rows, 1), rows.shape[1], out.shape[1]
+    none = reinterpret(like, np.int32)
     for i in range(len(rows)):
-        panel = (first + i) // width
-        base, squares, tail = panel * (pairs - 1) * width + first + i, 0, 0
-        for pair in range(pairs):
-            at = i * depth + 2 * pair
-            low = np.int64(np.rint(peek(rows, at)))
-            high = np.int64(np.rint(peek(rows, at + 1))) if 2 * pair + 1 < depth else np.int64(0)
-            poke(codes.panels, base + pair * width, factor * high << 16 | factor * low & 0xFFFF)
-            squares += int(low * low + high * high)
-            tail += int(low * low + high * high) * (pair >= codes.head)
-        poke(codes.norms, first + i, squares - tail)
-        poke(codes.tail_norms, first + i, tail)
+        whole = tail = none
+        for f in range(0, depth, lanes(like)):
+            shifted = load_first(like, rows, i * pitch + f, pitch - f) + _ROUNDER
+            code = reinterpret(shifted, np.int32) - _ROUNDER_BITS
+            store(out, i * depth + f, code * factor)
+            terms = code * code if squared else code
+            whole, tail = whole + terms, tail + where(iota(none) < 2 * head - f, none, terms)
+        poke(norms, i, total(whole - tail))
+        poke(tail_norms, i, total(tail))
+
+
+def _add_pair(pair: int, column: Vector, scores: Vector, known: Codes) -> Vector:
+    raise NotImplementedError("Only kernels can call this.")
+
+
+def _add_products(pair: int, column: Vector, scores: Vector, known: Codes) -> Vector:
+    return scores + pair_products(pair, column)
+
+
+def _add_minima(pair: int, column: Vector, scores: Vector, known: Codes) -> Vector:
+    least = minimum(reinterpret(splat(column, pair), np.int16), reinterpret(column, np.int16))
+    return scores + pair_products(_MINUS_TWOS, reinterpret(least, np.int32))
+
+
+@specialise(_add_pair)
+def _(pair: Any, column: Any, scores: Any, known: Any) -> Any:
+    return _add_minima if known.instance_class is ManhattanCodes else _add_products
 
 
 @inline
 def _add_pairs(
-    tile: Any, A: Array, first: int, biases: Array, panels: Array, panel: int, norms: Array,
+    tile: Any, A: Array, first: int, biases: Array, known: Codes, panel: int, norms: Array,
     start: int, stop: int,
 ) -> Any:  # fmt: skip
-    """Add each row's bias, each column's norm, and their products over some pairs of features.
+    """Add each row's bias, each column's norm, and their terms for some pairs of features."""
+    own = load_as(tile[0], norms, panel * lanes(tile[0]))
+    tile = (
+        tile[0] + own + peek(biases, first), tile[1] + own + peek(biases, first + 1),
+        tile[2] + own + peek(biases, first + 2), tile[3] + own + peek(biases, first + 3),
+    )  # fmt: skip
+    rows, panels = SHORT_TILE_ROWS, known.pairs
+    return fold_tile(_add_pair, tile, A, first, rows, panels, panel, start, stop, (known,))
 
-    The tile has fewer rows than `dot_tile`, since each product needs a register of its own.
-    """
-    depth, width = panels.shape[1], lanes(tile[0])
-    own = load_as(tile[0], norms, panel * width)
-    a0, a1 = tile[0] + own + peek(biases, first), tile[1] + own + peek(biases, first + 1)
-    a2, a3 = tile[2] + own + peek(biases, first + 2), tile[3] + own + peek(biases, first + 3)
-    for f in range(start, stop):
-        b, at = load_as(own, panels, (panel * depth + f) * width), first * depth + f * CODE_ROWS
-        a0 += pair_products(peek(A, at), b)
-        a1 += pair_products(peek(A, at + 1), b)
-        a2 += pair_products(peek(A, at + 2), b)
-        a3 += pair_products(peek(A, at + 3), b)
-    return a0, a1, a2, a3
+
+@kernel
+def sift_codes(
+    queries: Array, asked: Codes, X: Array, known: Codes, estimates: Estimates, p: float,
+    found: Found,
+) -> None:  # fmt: skip
+    """Score all of a few known rows for each query, and then `recheck_row`. Codes have no tail."""
+    like, n = zeros(known.pairs, PANEL_REGISTERS), len(estimates.minima)
+    for first in range(0, len(queries), SHORT_TILE_ROWS):
+        for column in range(0, n, lanes(like)):
+            tile = _add_pairs(
+                (like, like, like, like), asked.pairs, first, asked.norms, known,
+                column // lanes(like), known.norms, to_index(0), known.head,
+            )  # fmt: skip
+            store(estimates.values, column, tile[0])
+            store(estimates.values, column + n, tile[1])
+            store(estimates.values, column + 2 * n, tile[2])
+            store(estimates.values, column + 3 * n, tile[3])
+        for i in range(first, minimum(first + SHORT_TILE_ROWS, len(queries))):
+            recheck_row(estimates, (i - first) * n, minimum(n, len(X)), queries, i, X, p, found)
 
 
 @inline
-def _bias(distance: float, slack: float, own_norm: int) -> int:
-    """|q|² less the first squared distance between codes that is out of reach."""
-    return own_norm - 1 - int(min((distance + slack) * (distance + slack), BEYOND_THE_BALL - 1.0))
+def _bias(asked: Codes, estimates: Estimates, found: Found, i: int, p: float) -> int:
+    """The query's norm less the first score that is out of reach."""
+    limit = minimum(estimate_limit(estimates, found, i, p), BEYOND_THE_BALL - 1.0)
+    return peek(asked.norms, i) - 1 - int(limit)  # type: ignore[no-any-return]
 
 
 @kernel
 def scan_codes(
-    queries: Array, asked: Codes, X: Array, known: Codes, scale: float, slack: float, p: float,
+    queries: Array, asked: Codes, X: Array, known: Codes, estimates: Estimates, p: float,
     biases: Array, found: Found,
 ) -> None:  # fmt: skip
-    """Offer each row of X whose score, |x|² - 2 q·x + bias, is negative.
+    """After the rows that were sifted, offer each whose score plus the query's bias is negative.
 
-    `asked` holds -2 q in panels of one tile. It and `biases` are padded with zeros, and the known
-    norms with `BEYOND_THE_BALL`, so no padding has a negative score.
+    `asked` and `biases` are padded with zeros to whole tiles, and the known norms with
+    `BEYOND_THE_BALL`, so no padding has a negative score.
     """
-    like = zeros(known.panels, PANEL_REGISTERS)
-    n_panels, width = len(known.panels), lanes(like)
-    chunk = 1 + CHUNK_BYTES // (4 * width * known.panels.shape[1])
+    like = zeros(known.pairs, PANEL_REGISTERS)
+    n_panels, depth, width = len(known.pairs), known.pairs.shape[1], lanes(like)
+    chunk = 1 + CHUNK_BYTES // (4 * width * depth)
     for i in range(len(queries)):
-        poke(biases, i, _bias(reach(found, i, p) * scale, slack, peek(asked.norms, i)))
-    for first_panel in range(0, n_panels, chunk):
-        for first in range(0, len(queries), CODE_ROWS):
-            for panel in range(first_panel, min(first_panel + chunk, n_panels)):
+        poke(biases, i, _bias(asked, estimates, found, i, p))
+    for first_panel in range(len(estimates.minima) // width, n_panels, chunk):
+        for first in range(0, len(queries), SHORT_TILE_ROWS):
+            for panel in range(first_panel, minimum(first_panel + chunk, n_panels)):
                 tile = _add_pairs(
-                    (like, like, like, like), asked.panels, first, biases, known.panels, panel,
+                    (like, like, like, like), asked.pairs, first, biases, known, panel,
                     known.norms, to_index(0), known.head,
                 )  # fmt: skip
                 if not mask_bits((tile[0] | tile[1] | tile[2] | tile[3]) < 0):
                     continue
                 tile = _add_pairs(
-                    tile, asked.panels, first, asked.tail_norms, known.panels, panel,
-                    known.tail_norms, known.head, known.panels.shape[1],
+                    tile, asked.pairs, first, asked.tail_norms, known, panel, known.tail_norms,
+                    known.head, depth,
                 )  # fmt: skip
                 if not mask_bits((tile[0] | tile[1] | tile[2] | tile[3]) < 0):
                     continue
-                for i in range(first, first + CODE_ROWS):
+                for i in range(first, first + SHORT_TILE_ROWS):
                     scores, scored_with = tile[0], peek(biases, i)
                     tile = tile[1], tile[2], tile[3], scores
                     bits = mask_bits(scores < 0)
                     while bits:
                         j = panel * width + lowest_bit(bits)
                         offer(found, i, row_distance(queries, i, X, j, p), j)
-                        bias = _bias(reach(found, i, p) * scale, slack, peek(asked.norms, i))
+                        bias = _bias(asked, estimates, found, i, p)
                         poke(biases, i, bias)
                         bits &= (bits - 1) & mask_bits(scores < scored_with - bias)

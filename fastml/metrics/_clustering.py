@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._api import params
-from fastml._api.distance_metrics import METRIC, resolve_metric
+from fastml._api.distance_metrics import METRIC, resolve_metric, with_spread_of
 from fastml._api.distributions import require_non_negative
 from fastml._api.groups import check_table, encode_groups, tabulate_groups
 from fastml._api.inputs import check_matrix
@@ -124,7 +124,11 @@ def _silhouettes(
         if to_scipy(X).diagonal().max() > 100 * np.finfo(X.dtype).eps:
             raise ValueError("The precomputed distance matrix X is not zero on its diagonal.")
     with config_context(n_threads=n_jobs):
-        found = None if metric == "precomputed" else resolve_metric(metric, options, X)
+        found = (
+            None
+            if metric == "precomputed"
+            else resolve_metric(metric, with_spread_of(X, metric, options), X)
+        )
         return silhouettes(X, codes, found)
 
 

@@ -3,19 +3,23 @@
 Y defaults to X. A result is float32 if both are, and otherwise float64.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastml._api import params
-from fastml._api.distance_metrics import METRIC, resolve_metric
+from fastml._api.distance_metrics import METRIC, resolve_metric, with_spread_of
 from fastml._api.distributions import require_non_negative
-from fastml._api.inputs import check_matrix
+from fastml._api.inputs import check_matrix, require_finite
 from fastml._api.sparse_results import csr_result
-from fastml._engines.distances import Metric, distance_matrix, product_matrix
+from fastml._engines.distance_metrics import Metric, foreign_distances
+from fastml._engines.distances import distance_matrix
 from fastml._engines.matrix import to_scipy
+from fastml._engines.similarities import decay, power, product_matrix, squash
 from fastml._engines.unit_rows import unit_rows
+from fastml._kernels.distances import COSINE
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.config import config_context
 
@@ -23,8 +27,10 @@ __all__ = [
     "cosine_distances",
     "cosine_similarity",
     "euclidean_distances",
+    "haversine_distances",
     "linear_kernel",
     "manhattan_distances",
+    "nan_euclidean_distances",
     "pairwise_distances",
     "polynomial_kernel",
     "rbf_kernel",
@@ -43,6 +49,14 @@ def _check_pair(X: Any, Y: Any, finite: bool = True, nan: bool = False) -> tuple
     return rows, others
 
 
+def _between_objects(X: Any, Y: Any, metric: Metric) -> Array:
+    """A function's values on rows as they are: booleans, integers, strings or anything else."""
+    rows = np.asarray(X)
+    others = rows if Y is None or Y is X else np.asarray(Y)
+    foreign_distances(rows, others, metric, out := np.empty((len(rows), len(others))))
+    return out
+
+
 def pairwise_distances(
     X: Any, Y: Any = None, metric: Any = "euclidean", *, n_jobs: int | None = None,
     ensure_all_finite: bool | str = True, **kwds: Any,
@@ -54,13 +68,14 @@ def pairwise_distances(
     X : array or sparse matrix of shape (n_rows, n_features)
     Y : array or sparse matrix of shape (n_others, n_features), or None
     metric : str or callable, default="euclidean"
-        "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski" and "cosine" have fast
-        paths. Also "precomputed", most names of `scipy.spatial.distance`, or a function of two
-        rows.
+        "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski" and "cosine" take sparse
+        rows too. Also "haversine", "nan_euclidean", "precomputed", most names of
+        `scipy.spatial.distance`, or a function of two rows, which may then be any objects.
     n_jobs : int or None
         Threads; None means all.
     ensure_all_finite : bool or "allow-nan", default=True
-        What a callable or one of SciPy's metrics may be given. The others need finite input.
+        What a callable or one of SciPy's metrics may be given. The others need finite input,
+        but for the gaps of "nan_euclidean".
     **kwds
         Parameters of the metric, such as `p`.
 
@@ -83,9 +98,17 @@ def pairwise_distances(
                 f"A precomputed X needs a column for each row of Y, not {given.shape}."
             )
         return csr_result(to_scipy(given).copy()) if isinstance(given, Csr) else given.copy()
-    X, Y = _check_pair(X, Y, *(allowed if resolve_metric(metric, kwds).p is None else ()))
+    if callable(metric) and not (sp.issparse(X) or sp.issparse(Y)):
+        given = np.asarray(X)
+        if given.ndim == 1 or given.dtype.kind in "biuSU":
+            return _between_objects(X, Y, Metric(None, other=metric, options=kwds))
+    X, Y = _check_pair(X, Y, *((True, True) if metric == "nan_euclidean" else allowed))
+    found = resolve_metric(metric, with_spread_of(X, metric, kwds) if X is Y else kwds, X, Y)
+    if ensure_all_finite is not True and found.p is not None and not found.skips_nan:
+        require_finite(X)
+        require_finite(Y, "Y")
     with config_context(n_threads=n_jobs):
-        return distance_matrix(X, Y, resolve_metric(metric, kwds, X, Y))
+        return distance_matrix(X, Y, found)
 
 
 def euclidean_distances(
@@ -125,7 +148,40 @@ def cosine_distances(X: Any, Y: Any = None) -> Array:
     >>> cosine_distances([[1, 0]], [[2, 0], [0, 3]])
     array([[0., 1.]])
     """
-    return distance_matrix(*_check_pair(X, Y), resolve_metric("cosine", {}))
+    return distance_matrix(*_check_pair(X, Y), Metric(COSINE))
+
+
+def haversine_distances(X: Any, Y: Any = None) -> Array:
+    """Angles between points on a sphere, given as latitude and longitude in radians.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import haversine_distances
+    >>> haversine_distances([[0, 0]], [[0, 0.5], [-0.25, 0]]).round(6)
+    array([[0.5 , 0.25]])
+    """
+    X, Y = _check_pair(X, Y)
+    return distance_matrix(X, Y, resolve_metric("haversine", {}, X, Y))
+
+
+def nan_euclidean_distances(
+    X: Any, Y: Any = None, *, squared: bool = False, missing_values: float = np.nan,
+    copy: bool = True,
+) -> Array:  # fmt: skip
+    """Euclidean distances over the features that both rows have, scaled up to all features.
+
+    Rows with no feature in common give NaN. X and Y are never changed, whatever `copy` says.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import nan_euclidean_distances
+    >>> nan_euclidean_distances([[0, 0]], [[3, float("nan")]], squared=True)
+    array([[18.]])
+    """
+    params.BOOLEAN.check("squared", squared, "nan_euclidean_distances")
+    X, Y = _check_pair(X, Y, nan=missing_values != missing_values)
+    options = {"squared": squared, "missing_values": missing_values}
+    return distance_matrix(X, Y, resolve_metric("nan_euclidean", options, X, Y))
 
 
 def _products(X: Matrix, Y: Matrix, dense_output: bool) -> Any:
@@ -167,17 +223,9 @@ def _gamma(gamma: Any, X: Matrix) -> float:
     return 1 / X.shape[1] if gamma is None else float(gamma)
 
 
-def _of_products(X: Any, Y: Any, gamma: Any, coef0: float, finish: Callable[[Array], Any]) -> Array:
+def _shift(coef0: float) -> float:
     params.real().check("coef0", coef0, "a kernel")
-    X, Y = _check_pair(X, Y)
-    slope = _gamma(gamma, X)
-
-    def activate(block: Array) -> None:
-        block *= slope
-        block += coef0
-        finish(block)
-
-    return product_matrix(X, Y, activate)
+    return float(coef0)
 
 
 def polynomial_kernel(
@@ -192,18 +240,8 @@ def polynomial_kernel(
     array([[8.]])
     """
     params.real(1).check("degree", degree, "polynomial_kernel")
-
-    def power(block: Array) -> None:
-        if degree != int(degree):
-            block **= degree
-            return
-        base = block.copy()
-        for bit in f"{int(degree):b}"[1:]:  # squaring is far quicker than the general power
-            block *= block
-            if bit == "1":
-                block *= base
-
-    return _of_products(X, Y, gamma, coef0, power)
+    X, Y = _check_pair(X, Y)
+    return product_matrix(X, Y, partial(power, _gamma(gamma, X), _shift(coef0), degree))
 
 
 def sigmoid_kernel(X: Any, Y: Any = None, gamma: float | None = None, coef0: float = 1) -> Array:
@@ -215,7 +253,8 @@ def sigmoid_kernel(X: Any, Y: Any = None, gamma: float | None = None, coef0: flo
     >>> sigmoid_kernel([[1, 1]], coef0=-1)
     array([[0.]])
     """
-    return _of_products(X, Y, gamma, coef0, lambda block: np.tanh(block, out=block))
+    X, Y = _check_pair(X, Y)
+    return product_matrix(X, Y, partial(squash, _gamma(gamma, X), _shift(coef0)))
 
 
 def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> Array:
@@ -228,10 +267,4 @@ def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> Array:
     array([[1.   , 0.368]])
     """
     X, Y = _check_pair(X, Y)
-    slope = -_gamma(gamma, X)
-
-    def decay(block: Array) -> None:
-        block *= slope
-        np.exp(block, out=block)
-
-    return distance_matrix(X, Y, Metric(2.0, squared=True), decay)
+    return distance_matrix(X, Y, Metric(2.0, squared=True), partial(decay, -_gamma(gamma, X)))

@@ -13,7 +13,7 @@ from fastml._api.distance_metrics import METRIC, ORDER, resolve_metric
 from fastml._api.distributions import require_non_negative
 from fastml._api.inputs import check_matrix, check_X
 from fastml._api.sparse_results import csr_result
-from fastml._engines.distances import Metric
+from fastml._engines.distance_metrics import Metric
 from fastml._engines.matrix import to_scipy
 from fastml._engines.neighbors import NOBODY, Index, without_self
 from fastml._kernels.rows import Array, Csr, Matrix
@@ -43,6 +43,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
@@ -59,7 +60,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         return "minkowski", options | {"p": p, "w": w}
 
     def _keep_rows(self, X: Any) -> None:
-        X = check_X(self, X, reset=True)
+        X = check_X(self, X, reset=True, allow_nan=self.metric == "nan_euclidean")
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
         # A kernel trusts sparse indices, so the caller must not be able to change them.
         self._fit_X = to_scipy(X).copy() if isinstance(X, Csr) else X
@@ -72,24 +73,22 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
             if X.shape[0] != X.shape[1]:
                 raise ValueError(f"A precomputed X must be square, but its shape is {X.shape}.")
             return None
-        metric = resolve_metric(self.effective_metric_, self.effective_metric_params_, X)
-        if metric.squared and isinstance(X, Csr):
-            raise ValueError("The metric 'sqeuclidean' is not valid for sparse input.")
-        return Metric(None, other="sqeuclidean") if metric.squared else metric
+        return resolve_metric(self.effective_metric_, self.effective_metric_params_, X)
 
     def _index_and_queries(self, X: Any) -> tuple[Index, Matrix]:
         """The index, built on first use, and checked queries; None means the training rows."""
 
         def build() -> tuple[Index, Matrix]:
-            rows = check_matrix(self._fit_X, "training X")
+            rows = check_matrix(self._fit_X, "training X", allow_nan=gappy)
             return Index(rows, self._metric_of(rows)), rows
 
         self._require_fitted()
+        gappy = self.effective_metric_ == "nan_euclidean"
         sources = self._fit_X, self.effective_metric_, self.effective_metric_params_
         index, rows = self._derived("index", sources, build)
         if X is None:
             return index, rows
-        queries = check_X(self, X, reset=False)
+        queries = check_X(self, X, reset=False, allow_nan=gappy)
         if queries.shape[1] != rows.shape[1]:
             raise ValueError(f"X has {queries.shape[1]} features, not the fitted {rows.shape[1]}.")
         if index.metric is None:

@@ -9,6 +9,7 @@ from fastml._api.distance_metrics import MINKOWSKI_ORDERS, resolve_metric
 from fastml._api.inputs import check_matrix, check_weights, check_X
 from fastml._api.seeds import as_random_state
 from fastml._engines import density
+from fastml._engines.distance_metrics import Metric
 from fastml._kernels.density import SHAPES
 from fastml._kernels.rows import Array
 
@@ -23,8 +24,9 @@ class KernelDensity(Estimator):
     algorithm : {"auto", "kd_tree", "ball_tree"}, default="auto"
         Left to fastml, as are `breadth_first` and `leaf_size`.
     kernel : {"gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine"}
-    metric : {"euclidean", "manhattan", "chebyshev", "minkowski"}, default="euclidean"
-        The density integrates to one under each of them.
+    metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "haversine"}, default="euclidean"
+        The density integrates to one under each of them. "haversine" takes latitude and longitude
+        in radians, and is normalised as on a plane, which suits small bandwidths.
     atol, rtol : float, default=0
         The absolute and relative error allowed in the density; larger ones skip more rows.
     breadth_first : bool, default=True
@@ -47,7 +49,7 @@ class KernelDensity(Estimator):
         "bandwidth": params.POSITIVE | params.one_of("scott", "silverman"),
         "algorithm": params.one_of("auto", "kd_tree", "ball_tree"),
         "kernel": params.one_of(*SHAPES),
-        "metric": params.one_of(*MINKOWSKI_ORDERS, "minkowski"),
+        "metric": params.one_of(*MINKOWSKI_ORDERS, "minkowski", "haversine"),
         "atol": params.real(0),
         "rtol": params.real(0),
         "breadth_first": params.BOOLEAN,
@@ -72,18 +74,18 @@ class KernelDensity(Estimator):
         self.algorithm, self.breadth_first, self.leaf_size = algorithm, breadth_first, leaf_size
         self.metric, self.metric_params = metric, metric_params
 
-    def _order(self) -> float:
-        metric = resolve_metric(self.metric, self.metric_params or {})
-        if metric.p is None or metric.squared:
+    def _metric(self, X: Array) -> Metric:
+        self._rules["metric"].check("metric", self.metric, type(self).__name__)
+        if set(self.metric_params or {}) - {"p"}:
             raise ValueError("The 'metric_params' parameter of KernelDensity may hold only 'p'.")
-        return metric.p
+        return resolve_metric(self.metric, self.metric_params or {}, X)
 
     @fits
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep the rows of dense X; y is ignored. A row of weight zero is dropped."""
         X = check_X(self, X, reset=True, sparse=False)
         weights = check_weights(sample_weight, len(X))
-        self._order()
+        self._metric(X)
         kept = weights > 0
         self._fit_X, self._weights = X if kept.all() else X[kept], weights[kept]
         n, d = self._fit_X.shape
@@ -94,33 +96,34 @@ class KernelDensity(Estimator):
             self.bandwidth_ = self.bandwidth
         return self
 
-    def _arrange(self) -> density.Points:
+    def _arrange(self) -> tuple[density.Points, Metric]:
         params.POSITIVE.check("bandwidth_", self.bandwidth_, type(self).__name__)
         X = check_matrix(self._fit_X, "training X", sparse=False)
-        return density.arrange(X, check_weights(self._weights, len(X)), self.bandwidth_)
+        metric, weights = self._metric(X), check_weights(self._weights, len(X))
+        return density.arrange(metric.embedded(X), weights, self.bandwidth_), metric
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each row of X."""
         X = check_X(self, X, reset=False, sparse=False)
-        sources = self._fit_X, self._weights, self.bandwidth_
-        points = self._derived("points", sources, self._arrange)
-        if X.shape[1] != len(points.tree.points):
+        sources = self._fit_X, self._weights, self.bandwidth_, self.metric, self.metric_params
+        points, metric = self._derived("points", sources, self._arrange)
+        if X.shape[1] != np.shape(self._fit_X)[1]:
             raise ValueError(f"X has {X.shape[1]} features, unlike the training rows.")
-        return density.log_density(
-            points, X, self.kernel, float(self.bandwidth_), self._order(), self.atol, self.rtol
-        )
+        bandwidth, tolerances = float(self.bandwidth_), (self.atol, self.rtol)
+        rows = metric.embedded(X)
+        return density.log_density(points, rows, self.kernel, bandwidth, metric, *tolerances)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The total log density of the rows of X; y is ignored."""
         return float(self.score_samples(X).sum())
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
-        """Draw rows from the density, for any kernel and metric."""
+        """Draw rows from the density, for any kernel; under "haversine", as on a plane."""
         self._require_fitted()
         params.integer(0).check("n_samples", n_samples, "sample")
         random, totals = as_random_state(random_state), np.cumsum(self._weights)
         centres = self._fit_X[totals.searchsorted(random.uniform(size=n_samples) * totals[-1])]
-        steps = _draw_steps(self.kernel, self._order(), centres.shape, random)
+        steps = _draw_steps(self.kernel, self._metric(self._fit_X).p or 2, centres.shape, random)
         drawn: Array = centres + self.bandwidth_ * steps
         return drawn
 
