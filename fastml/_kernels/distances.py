@@ -151,6 +151,10 @@ def dense_distances(
                     tile = fold_tile(_add_gap, start, A, first, rows, panels, at, 0, depth, (2.0,))
                 elif p == 1:
                     tile = fold_tile(_add_gap, start, A, first, rows, panels, at, 0, depth, (1.0,))
+                elif p == np.inf:
+                    tile = fold_tile(
+                        _add_gap, start, A, first, rows, panels, at, 0, depth, (np.inf,)
+                    )
                 else:
                     tile = fold_tile(_add_gap, start, A, first, rows, panels, at, 0, depth, (p,))
                 column, count = at * width, minimum(width, n - at * width)

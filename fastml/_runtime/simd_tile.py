@@ -1,11 +1,26 @@
 """The loop of a register tile, unrolled over any number of rows and for any step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from fastml._runtime.simd import load_as, peek
+
+
+@contextmanager
+def _rolled_range(builder: Any, start: Any, stop: Any) -> Iterator[Any]:
+    """A loop that LLVM leaves as it is. Unrolled, a tile no longer fits in the registers."""
+    with cgutils.for_range_slice(builder, start, stop, start.type(1)) as (index, _):
+        yield index
+        body, module = builder.block, builder.module
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = loop, hint
+    body.terminator.set_metadata("llvm.loop", loop)
 
 
 @intrinsic
@@ -39,7 +54,7 @@ def fold_tile(
         for r in map(depth.type, range(len(sums))):
             r = builder.select(builder.icmp_signed("<", r, count), r, builder.sub(count, one))
             starts.append(builder.mul(builder.add(first, r), depth))
-        with cgutils.for_range_slice(builder, start, stop, one) as (f, _):
+        with _rolled_range(builder, start, stop) as f:
             at = builder.mul(builder.add(builder.mul(panel, depth), f), f.type(vector.lanes))
             column = read_column(context, builder, (like, columns, at))
             for row, so_far in zip(starts, sums, strict=True):
