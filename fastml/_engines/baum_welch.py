@@ -1,4 +1,4 @@
-"""The updates of Baum-Welch: posterior modes under conjugate priors. None leaves a part alone."""
+"""The updates of Baum-Welch: posterior modes under conjugate priors."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,20 +17,26 @@ _LEAST_WEIGHT = 1e-5  # hmmlearn's floor under the divisor of a variance
 Count = Callable[[Emissions], Expectation]
 
 
-def dirichlet_mode(old: Array, counts: Array, prior: Array | None) -> Array:
-    """Of each row. Zeros stay, and so does a row that nothing informs."""
-    if prior is None:
-        return old
-    mass = np.maximum(prior - 1 + counts, 0) * (old > 0)
-    sums = mass.sum(-1, keepdims=True)
-    return np.divide(mass, sums, out=old.copy(), where=sums > 0)
+def dirichlet_mode(old: Array, counts: Array, excess: Array) -> Array:
+    """Of each row, under concentrations of ``1 + excess``. Zeros stay.
+
+    So does a row that nothing informs, as where the excess is minus infinity.
+    """
+    mass = np.maximum(counts + excess, 0.0)
+    if np.count_nonzero(old) < old.size:
+        mass[old == 0] = 0
+    sums = mass.sum(1, keepdims=True)
+    if np.count_nonzero(sums) < len(sums):
+        return np.divide(mass, sums, out=old.copy(), where=sums > 0)
+    mass /= sums
+    return mass
 
 
 def symbol_step(
-    symbols: Array, prior: Array | None, states: SymbolStates, count: Count
+    symbols: Array, excess: Array, states: SymbolStates, count: Count
 ) -> tuple[Expectation, SymbolStates]:
     found = count(Symbols(symbols, states))
-    return found, SymbolStates(dirichlet_mode(states.probabilities, found.emitted[1:].T, prior))
+    return found, SymbolStates(dirichlet_mode(states.probabilities, found.emitted[1:].T, excess))
 
 
 class NormalPrior(NamedTuple):
@@ -38,7 +44,7 @@ class NormalPrior(NamedTuple):
     moves_means: bool
     centre: Array  # of the means
     pull: Array  # its weight in observations
-    scale: Array | None  # of the covariances
+    scale: Array | None  # of the covariances; None leaves them alone
     freedom: float
 
 

@@ -32,7 +32,7 @@ from fastml._runtime.simd import aligned_zeros
 
 WIDTH = panel_width(np.float64)
 LOG_TWO_PI = math.log(2 * math.pi)
-_CHUNK_VALUES = 2**15
+_CHUNK_VALUES = 2**17
 _NARROW = 32
 _FAR = 1e6  # squared deviations between centre and mean at which a variance has lost six digits
 
@@ -195,7 +195,9 @@ class Deviations:
         self._centres[:, :d] = centres
         self._narrow = not products and d <= _NARROW
         if not self._narrow:
-            self._scratch = aligned_zeros((3, strips, batch, WIDTH), np.float64)
+            self._scratch = aligned_zeros(
+                (batch * (1 + 2 * products * strips * WIDTH),), np.float64
+            )
             self._chosen = np.empty(batch, np.intp)
         self.totals = np.zeros((k, 3 + products * strips * WIDTH, strips * WIDTH))
 

@@ -102,8 +102,9 @@ def _expect_scaled(
                 reader.add(rows[first:last].reshape(-1), found, first)
         totals = sums.sum(1)
         invented[start:stop] = totals[k + 1]
-        crossed = crossings[:, :k] * chain.transitions
-        return Expectation(float(totals[k]), totals[:k], crossed, reader.totals)
+        moves = np.empty((k + 1, k))
+        moves[:k], moves[k] = crossings[:, :k] * chain.transitions, totals[:k]
+        return Expectation(float(totals[k]), moves, reader.totals)
 
     # A block must be worth its lattice, so the cost is understated.
     cost = steps * (step_cost + WIDTH * emissions.cost / 4) / 4

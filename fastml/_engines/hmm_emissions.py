@@ -58,9 +58,9 @@ class SymbolStates:
     @np.errstate(divide="ignore")
     def logs(self) -> Array:
         n_rows, k = self.table.shape
-        logs = np.full((n_rows, padded_states(k)), -np.inf)
-        np.log(self.table, out=logs[:, :k])
-        return logs
+        padded = np.zeros((n_rows, padded_states(k)))
+        padded[:, :k] = self.table
+        return np.log(padded)
 
 
 class Symbols:

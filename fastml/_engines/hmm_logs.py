@@ -20,22 +20,22 @@ _UNCOUNTED = np.empty(0)
 
 
 class Chain:
-    """The probabilities of starts and transitions, and the tables of them that kernels read."""
+    """A row of transitions for each state, then one of starts; and the tables that kernels read."""
 
-    def __init__(self, initial: Array, transitions: Array) -> None:
-        self.initial, self.transitions, k = initial, transitions, len(initial)
-        self.table = np.ones((k + 1, padded_states(k)))
-        self.table[:k, :k], self.table[k, :k] = transitions, initial
-        with np.errstate(divide="ignore"):
-            self.logs = np.log(self.table)
+    @np.errstate(divide="ignore")
+    def __init__(self, probabilities: Array) -> None:
+        self.probabilities, k = probabilities, probabilities.shape[1]
+        self.transitions, self.initial = probabilities[:k], probabilities[k]
+        self.table = np.empty((k + 1, padded_states(k)))
+        self.table[:, :k], self.table[:, k:] = probabilities, 1
+        self.logs = np.log(self.table)
 
 
 class Expectation(NamedTuple):
     """The log-likelihood and expected counts. Those of separate sequences add up."""
 
     log_likelihood: float
-    starts: Array
-    transitions: Array
+    moves: Array  # laid out like a chain's probabilities
     emitted: Array  # a reader's totals
 
     def merge(self, other: "Expectation") -> "Expectation":
@@ -121,6 +121,6 @@ def expect_in_logs(
             for a, b in stretches(0, n_steps, cost):
                 reader.add(lane_rows(start + a, start + b), to_panels(lattice[a:b, :k]))
             emitted = reader.totals
-        return Expectation(score, counts[k, :k], counts[:k, :k], emitted)
+        return Expectation(score, counts[:, :k], emitted)
 
     return _over_sequences(work, Expectation.merge, begins, cost)

@@ -1,7 +1,8 @@
 """Centred rows times a few directions, with no more passes over X than accuracy needs."""
 
 import math
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,15 +13,14 @@ from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array, Csr, Matrix
 
 _HARMLESS = {"f": 64, "d": 4096}  # how many spreads from zero a mean may lie, by type
-_FEW_PRODUCTS = 2**14
+_FEW_VALUES, _FEW_PRODUCTS = 2**13, 2**18  # BLAS starts no threads for so little
 
 
-class Projection(NamedTuple):
+class Projection:
     """``(X - origin) @ directions.T + bias``. The first two have the type of X."""
 
-    origin: Array | None
-    directions: Array
-    bias: Array
+    def __init__(self, origin: Array | None, directions: Array, bias: Array) -> None:
+        self.origin, self.directions, self.bias = origin, directions, bias
 
     @classmethod
     def of(cls, mean: Array, directions: Array, dtype: DTypeLike, spread: Array | float) -> Self:
@@ -33,24 +33,31 @@ class Projection(NamedTuple):
             return cls(None, frozen(directions, dtype), -directions @ mean)
         return cls(origin, frozen(directions, dtype), directions @ (origin - mean))
 
-    def _of_few(self, X: Array) -> tuple[Array, bool]:
-        if not math.isfinite(np.vdot(X, X)):
-            return apply_linear(X, self.directions, self.bias)
-        out = X.dot(self.directions.T)
-        out += self.bias
-        return out, True
+    @cached_property
+    def _affine(self) -> Array:
+        return np.concatenate([self.directions.T, self.bias[None]], dtype=self.directions.dtype)
+
+    def _by_blas(self, X: Array) -> Array:
+        """A column of ones adds the bias faster than NumPy broadcasts it."""
+        Z = np.empty((len(X), len(self._affine)), X.dtype)
+        Z[:, :-1], Z[:, -1] = X, 1
+        if self.origin is not None:
+            Z -= np.append(self.origin, X.dtype.type(0))
+        return Z.dot(self._affine)
 
     def apply(self, X: Matrix) -> tuple[Array, bool]:
         """The result, and whether X was shown to be finite. Sparse rows are never shifted."""
-        origin, directions, bias = self
+        origin, directions, bias = self.origin, self.directions, self.bias
         if not len(bias):
             return np.empty((X.shape[0], 0), X.dtype), False
-        if origin is None and not isinstance(X, Csr) and X.size * len(bias) <= _FEW_PRODUCTS:
-            return self._of_few(X)
+        if isinstance(X, Csr):
+            shift = 0 if origin is None else directions @ origin.astype(np.float64)
+            return apply_linear(X, directions, bias - shift)
+        few = X.size <= _FEW_VALUES and len(X) * (directions.size + len(bias)) < _FEW_PRODUCTS
+        if few and math.isfinite(np.vdot(X, X)):
+            return self._by_blas(X), True
         if origin is None:
             return apply_linear(X, directions, bias)
-        if isinstance(X, Csr):
-            return apply_linear(X, directions, bias - directions @ origin.astype(np.float64))
-        out, rest = np.empty((len(X), len(bias)), X.dtype), bias.astype(X.dtype)
-        stack_chunks(lambda rows: (X[rows] - origin) @ directions.T + rest, X.shape, out, len(bias))
+        out = np.empty((len(X), len(bias)), X.dtype)
+        stack_chunks(lambda rows: self._by_blas(X[rows]), X.shape, out, len(bias))
         return out, bool(np.isfinite(out[:, 0]).all())

@@ -22,6 +22,8 @@ from fastml._runtime.simd import (
     splat,
     store,
     total,
+    transpose,
+    prefetch,
     where,
     zeros,
 )
@@ -61,13 +63,29 @@ def outer_tile(
 
 @kernel
 def fill_panels(X: Array, row_step: int, column_step: int, rows: Array, panels: Array) -> None:
-    """Lay one of `rows` in each lane. X is flat, and the steps give its order."""
-    d, width = panels.shape[1], lanes(zeros(panels, PANEL_REGISTERS))
+    """Lay one of `rows` in each lane. X is flat; if column-major, its `rows` are consecutive."""
+    d, side, zero = panels.shape[1], lanes(panels), zeros(panels, PANEL_REGISTERS)
+    width = lanes(zero)
     for p in range(len(panels)):
-        for f in range(d):
-            for r in range(width):
-                value = peek(X, peek(rows, p * width + r) * row_step + f * column_step)
-                poke(panels, (p * d + f) * width + r, value)
+        own, first = p * d * width, peek(rows, p * width)
+        if column_step == 1 and d >= side:
+            for square in range(PANEL_REGISTERS * ((d + side - 1) // side)):
+                f, half = minimum((square >> 1) * side, d - side), (square & 1) * side
+                for r in range(side):
+                    source = peek(rows, p * width + half + r) * row_step + f
+                    store(
+                        panels, own + (f + r) * width + half, load_as(zeros(panels, 1), X, source)
+                    )
+                transpose(panels, own + f * width + half, width)
+        elif column_step > 1 and peek(rows, p * width + width - 1) == first + width - 1:
+            for f in range(d):
+                prefetch(X, first + f * column_step + 4 * width)
+                store(panels, own + f * width, load_as(zero, X, first + f * column_step))
+        else:
+            for f in range(d):
+                for r in range(width):
+                    value = peek(X, peek(rows, p * width + r) * row_step + f * column_step)
+                    poke(panels, own + f * width + r, value)
 
 
 @kernel
@@ -176,12 +194,12 @@ def add_deviations(
 
     ``totals[j]`` has rows for the weight (in its first cell), the sums, the squares and, if there
     are more, the upper triangle of the products. Features lie across the lanes here, and what
-    follows a row of X lands in the padding. `scratch` is (3, strips, batch, width): deviations,
-    weighted ones, weights.
+    follows a row of X lands in the padding. `scratch` holds a batch's weights and, for products, two
+    layers of (strips, batch, width): deviations and weighted ones.
     """
     zero = zeros(totals, PANEL_REGISTERS)
     d, width, (k, depth, padded) = X.shape[1], lanes(zero), totals.shape
-    strip = BATCH_PANELS * width * width
+    batch, strip = BATCH_PANELS * width, BATCH_PANELS * width * width
     layer = strip * (padded // width)
     for first in range(0, len(weights), BATCH_PANELS):
         last = minimum(first + BATCH_PANELS, len(weights))
@@ -195,18 +213,18 @@ def add_deviations(
                 for r in range(width):
                     weight = peek(weights, (p * k + j) * width + r)
                     poke(chosen, kept, peek(rows, p * width + r) * d)
-                    poke(scratch, 2 * layer + kept, weight)
+                    poke(scratch, kept, weight)
                     kept += weight > floor
             for f in range(0, padded if kept else 0, width):
-                centre, at = load_as(zero, centres, j * padded + f), f // width * strip
+                centre, at = load_as(zero, centres, j * padded + f), batch + f // width * strip
                 sums = squares = zero
                 for q in range(kept):
                     source = peek(chosen, q) + f
-                    if source + width <= X.size:
+                    if f + width <= d or source + width <= X.size:
                         deviation = load_as(zero, X, source) - centre
                     else:
                         deviation = load_first(zero, X, source, d - f) - centre
-                    weighted = deviation * peek(scratch, 2 * layer + q)
+                    weighted = deviation * peek(scratch, q)
                     sums, squares = sums + weighted, fma(weighted, deviation, squares)
                     if depth > 3:
                         store(scratch, at + q * width, deviation)
@@ -214,9 +232,9 @@ def add_deviations(
                 add_to(totals, own + padded + f, sums)
                 add_to(totals, own + 2 * padded + f, squares)
             for f in range(0, d if depth > 3 and kept else 0, TILE):
-                left = f // width * strip + f % width
+                left = batch + f // width * strip + f % width
                 for column in range(f // width, padded // width):
-                    right = layer + column * strip
+                    right = batch + layer + column * strip
                     tile = outer_tile(scratch, right, width, scratch, left, width, kept)
                     for r in range(TILE):
                         add_to(totals, own + (3 + f + r) * padded + column * width, tile[r])

@@ -177,15 +177,15 @@ class BaseHMM(Estimator):
             raise ValueError(f"{name} has shape {prior.shape}, but needs {shape}.") from None
         return filled
 
-    def _prior_if_learnt(self, letter: str, name: str, shape: tuple[int, ...]) -> Array | None:
-        return self._prior(name, shape) if letter in self.params else None
+    def _excess(self, letter: str, name: str, shape: tuple[int, ...]) -> Array:
+        """A Dirichlet prior as `dirichlet_mode` takes it."""
+        return self._prior(name, shape) - 1 if letter in self.params else np.full(shape, -np.inf)
 
     def _chain(self) -> Chain:
         k = self.n_components
-        return Chain(
-            check_distribution(self.startprob_, "startprob_", (k,)),
-            check_distribution(self.transmat_, "transmat_", (k, k)),
-        )
+        starts = check_distribution(self.startprob_, "startprob_", (k,))
+        transitions = check_distribution(self.transmat_, "transmat_", (k, k))
+        return Chain(np.concatenate([transitions, starts[None]]))
 
     @fits
     def fit(self, X: Any, lengths: Any = None) -> Self:
@@ -199,22 +199,23 @@ class BaseHMM(Estimator):
             self.transmat_ = random.dirichlet(np.full(k, 1 / k), size=k)
         states, chain = self._start_states(observations), self._chain()
         step = self._step(observations, states)
-        of_starts = self._prior_if_learnt("s", "startprob_prior", (k,))
-        of_transitions = self._prior_if_learnt("t", "transmat_prior", (k, k))
+        excess = np.concatenate(
+            [
+                self._excess("t", "transmat_prior", (k, k)),
+                self._excess("s", "startprob_prior", (1, k)),
+            ]
+        )
         self.monitor_ = monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
         with Progress("Baum-Welch", self.n_iter) as progress:
             while not monitor.converged:
                 found, states = step(states, partial(_count, sequences, chain))
-                chain = Chain(
-                    dirichlet_mode(chain.initial, found.starts, of_starts),
-                    dirichlet_mode(chain.transitions, found.transitions, of_transitions),
-                )
+                chain = Chain(dirichlet_mode(chain.probabilities, found.moves, excess))
                 monitor.report(found.log_likelihood)
                 progress.advance(log_likelihood=found.log_likelihood)
         if "s" in self.params:
-            self.startprob_ = chain.initial
+            self.startprob_ = chain.initial.copy()
         if "t" in self.params:
-            self.transmat_ = chain.transitions
+            self.transmat_ = chain.transitions.copy()
         self._keep_states(states)
         return self
 

@@ -149,12 +149,12 @@ class CategoricalHMM(BaseHMM):
         return Symbols(observations, states)
 
     def _step(self, observations: Array, states: SymbolStates) -> Any:
-        prior = self._prior_if_learnt("e", "emissionprob_prior", states.probabilities.shape)
-        return partial(symbol_step, observations, prior)
+        excess = self._excess("e", "emissionprob_prior", states.probabilities.shape)
+        return partial(symbol_step, observations, excess)
 
     def _keep_states(self, states: SymbolStates) -> None:
         if "e" in self.params:
-            self.emissionprob_ = states.probabilities
+            self.emissionprob_ = np.ascontiguousarray(states.probabilities)
 
     def _emit(self, states: SymbolStates, path: Array, random: np.random.RandomState) -> Array:
         uniforms, symbols = random.random_sample(len(path)), np.empty((len(path), 1), np.intp)

@@ -209,7 +209,7 @@ class GaussianHMM(BaseHMM):
             "m" in self.params,
             self._prior("means_prior", states.means.shape),
             self._prior("means_weight", states.means.shape),
-            self._prior_if_learnt("c", "covars_prior", states.covariances.shape),
+            self._prior("covars_prior", states.covariances.shape) if "c" in self.params else None,
             self.covars_weight,
         )
         return partial(normal_step, *observations, prior)
