@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastml._engines import topic_passes
 from fastml.decomposition import LatentDirichletAllocation
 from fastml.reference import topics as twin
 
@@ -63,6 +64,15 @@ def test_resting_topics_err_far_below_the_tolerance():
     want = twin.infer(X, model.components_, 0.05, np.ones((12, 20)), 100, 1e-3)
     assert np.mean(want < 0.0501) > 0.5
     assert_allclose(model.transform(X, normalize=False), want, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(("k", "word_prior"), [(3, 0.3), (50, 0.001)])
+def test_training_in_float32_errs_below_the_tolerance(k, word_prior, monkeypatch):
+    X, model = corpus(), LatentDirichletAllocation(k, topic_word_prior=word_prior, random_state=0)
+    want = model.set_params(max_iter=3).fit(X).components_
+    monkeypatch.setattr(topic_passes, "_WORTH_SINGLE", 0)
+    assert 0 < np.abs(model.fit(X).components_ - want).max() < 1e-2
+    assert model.components_.sum() == pytest.approx(want.sum(), 1e-6)
 
 
 def test_no_word_is_lost_under_tiny_priors():

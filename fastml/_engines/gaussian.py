@@ -46,11 +46,15 @@ def precision_factors(covariances: Array) -> Array:
     return np.array([dtrtri(lower.T)[0] for lower in np.linalg.cholesky(covariances)])
 
 
-def factors_of_precisions(precisions: Array) -> Array:
+def precisions(factors: Array) -> Array:
+    return factors**2 if factors.ndim == 2 else factors @ factors.mT
+
+
+def factors_of_precisions(inverses: Array) -> Array:
     """`precision_factors`, from the precisions themselves."""
-    if precisions.ndim == 2:
-        return np.sqrt(precisions)
-    return np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
+    if inverses.ndim == 2:
+        return np.sqrt(inverses)
+    return np.linalg.cholesky(inverses[:, ::-1, ::-1])[:, ::-1, ::-1]
 
 
 def tiled(matrices: Array) -> Array:

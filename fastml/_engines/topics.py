@@ -1,6 +1,7 @@
-"""Batch and online variational Bayes for topics. Threads take documents, and then words."""
+"""The steps of variational Bayes for topics. Threads take documents, and then words."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.special import digamma, gammaln
 
 from fastml._engines.matrix import frozen, row_length, row_major
@@ -59,22 +60,26 @@ def _log_factors(logs: Array, scaled: Array) -> Array:
     return factors
 
 
-def _padding(k: int) -> Array:
+def _padding(k: int, dtype: DTypeLike = np.float64) -> Array:
     """Offsets for whole registers of topics, which rule out those from k on."""
-    return np.where(np.arange(-(-k // _SIDE) * _SIDE) < k, 0, -np.inf)
+    return np.where(np.arange(k + -k % register_lanes(dtype)) < k, 0, -np.inf).astype(dtype)
 
 
-def _infer(X: Csr, table: Array, inference: Inference, start: Array | float = 1.0) -> Posterior:
-    """Each document's topics, iterated from the gammas in `start`."""
-    k, columns, width = inference.n_topics, table.shape[1], PANEL_REGISTERS * _SIDE
-    gammas, thetas = np.full((2, X.shape[0], columns), inference.prior)
+def _infer(
+    X: Csr, table: Array, inference: Inference, start: Array | float = 1.0,
+    dtype: DTypeLike = np.float64,
+) -> Posterior:  # fmt: skip
+    """Each document's topics, iterated in `dtype` from the gammas in `start`."""
+    k, side = inference.n_topics, register_lanes(dtype)
+    padding, width = _padding(k, dtype), PANEL_REGISTERS * side
+    gammas, thetas = np.full((2, X.shape[0], len(padding)), inference.prior, dtype)
     gammas[:, :k] = start
-    posterior, padding = Posterior(gammas, thetas, np.empty(len(X.data))), _padding(k)
+    posterior = Posterior(gammas, thetas, np.empty(len(X.data)))
 
     def work(a: int, b: int) -> None:
         longest = int((X.indptr[a + 1 : b + 1] - X.indptr[a:b]).max())
         size = -(-longest // width) * (k + EXTRA_ROWS) * width
-        space = aligned_zeros((size + k * _SIDE,), np.float64)
+        space = aligned_zeros((size + k * side,), dtype)
         scratch = space[:size], space[size:], np.empty(k, np.intp)
         infer_documents(X, table, padding, inference, posterior, *scratch, a, b)
 
@@ -141,8 +146,14 @@ class Topics:
         )
         return self
 
-    def infer(self, X: Csr, inference: Inference, start: Array | float = 1.0) -> Posterior:
-        return _infer(X, self._table, inference, start)
+    def infer(
+        self,
+        X: Csr,
+        inference: Inference,
+        start: Array | float = 1.0,
+        dtype: DTypeLike = np.float64,
+    ) -> Posterior:
+        return _infer(X, self._table, inference, start, dtype)
 
     def learn(self, X: Csr, posterior: Posterior, prior: float, rate: float, scale: float) -> None:
         """Move a share `rate` of the way to the prior plus `scale` times the expected counts."""

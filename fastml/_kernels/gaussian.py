@@ -19,11 +19,11 @@ from fastml._runtime.simd import (
     minimum,
     peek,
     poke,
+    prefetch,
     splat,
     store,
     total,
     transpose,
-    prefetch,
     where,
     zeros,
 )
@@ -194,8 +194,8 @@ def add_deviations(
 
     ``totals[j]`` has rows for the weight (in its first cell), the sums, the squares and, if there
     are more, the upper triangle of the products. Features lie across the lanes here, and what
-    follows a row of X lands in the padding. `scratch` holds a batch's weights and, for products, two
-    layers of (strips, batch, width): deviations and weighted ones.
+    follows a row of X lands in the padding. `scratch` holds a batch's weights and, for products,
+    two layers of (strips, batch, width): deviations and weighted ones.
     """
     zero = zeros(totals, PANEL_REGISTERS)
     d, width, (k, depth, padded) = X.shape[1], lanes(zero), totals.shape

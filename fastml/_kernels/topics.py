@@ -1,4 +1,4 @@
-"""Variational inference for latent Dirichlet allocation (Hoffman, Blei and Bach), in float64.
+"""Variational inference for latent Dirichlet allocation (Hoffman, Blei and Bach).
 
 A word's share in each topic is in proportion to exp E[log θ] * exp E[log β]. Any factor of a
 document or of a word cancels, so one whose terms are all tiny is scaled up: none underflows.
@@ -6,6 +6,8 @@ Topics are padded to whole registers, and have an offset of minus infinity there
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from fastml._kernels.gaussian import LOWEST, add_to
 from fastml._kernels.rows import Array, Csr, to_index
@@ -32,6 +34,7 @@ PANEL_REGISTERS = 4
 EXTRA_ROWS = 4
 _COUNTS, _FLOOR, _RESTING, _NORMS = range(EXTRA_ROWS)  # a panel's rows after those of the topics
 _LEAST_NORM = 1e-200
+_LEAST_SINGLE = 1e-33  # keeps float32 clear of subnormal numbers, which are slow
 _AT_REST = 0.01  # of the tolerance
 _SLIGHT = 0.05  # words in a topic; from here up, theta is above exp(-21)
 
@@ -83,6 +86,11 @@ def fill_word_table(
 
 
 @inline
+def _least_term(panels: Array) -> float:
+    return _LEAST_SINGLE if panels.itemsize == 4 else 0.0
+
+
+@inline
 def _add_topics(
     panels: Array, size: int, n_panels: int, source: int, target: int, thetas: Array, own: int,
     order: Array, start: int, stop: int,
@@ -91,11 +99,11 @@ def _add_topics(
     zero = zeros(panels, PANEL_REGISTERS)
     width, odd = lanes(zero), (stop - start) % 2
     for first in range(0, n_panels * size, size):
-        a, b = load_as(zero, panels, first + source * width), zero  # two chains of additions
+        a = load_as(zero, panels, first + source * width)
+        b = splat(zero, _least_term(panels))  # two chains of additions
         if odd:
-            b = peek(thetas, own + start) * load_as(
-                zero, panels, first + peek(order, start) * width
-            )
+            row = peek(order, start) * width
+            b = fma(peek(thetas, own + start), load_as(zero, panels, first + row), b)
         for place in range(start + odd, stop, 2):
             row, next_row = peek(order, place) * width, peek(order, place + 1) * width
             a = fma(peek(thetas, own + place), load_as(zero, panels, first + row), a)
@@ -129,15 +137,19 @@ def _sum_shares(
 @inline
 def _gather_words(X: Csr, begin: int, length: int, table: Array, k: int, panels: Array) -> float:
     """Copy a document's words across the lanes of panels, and return the sum of their counts."""
-    columns, width, words = table.shape[1], PANEL_REGISTERS * lanes(table), 0.0
+    columns, width, words = table.shape[1], PANEL_REGISTERS * lanes(panels), 0.0
+    least = _least_term(panels)
     for q in range((length + width - 1) // width * width):
-        position, at = begin + min(q, length - 1), q // width * (k + EXTRA_ROWS) * width + q % width
+        position, at = (
+            begin + minimum(q, length - 1),
+            q // width * (k + EXTRA_ROWS) * width + q % width,
+        )
         word, count = peek(X.indices, position), peek(X.data, position) if q < length else 0.0
-        ahead = peek(X.indices, begin + min(q + 8, length - 1)) * columns
+        ahead = peek(X.indices, begin + minimum(q + 8, length - 1)) * columns
         for j in range(0, k, 8):
             prefetch(table, ahead + j)
         for j in range(k):
-            poke(panels, at + j * width, peek(table, word * columns + j))
+            poke(panels, at + j * width, maximum(peek(table, word * columns + j), least))
         poke(panels, at + (k + _COUNTS) * width, count)
         poke(panels, at + (k + _FLOOR) * width, _LEAST_NORM)
         words += count
@@ -157,7 +169,7 @@ def infer_documents(
     """
     k, prior, max_iter, tol = inference
     gammas, thetas, norms = posterior
-    columns, side = len(offsets), lanes(table)
+    columns, side = len(offsets), lanes(panels)
     width = PANEL_REGISTERS * side
     size = (k + EXTRA_ROWS) * width
     for document in range(start, stop):
@@ -167,7 +179,9 @@ def infer_documents(
         words = _gather_words(X, begin, length, table, k, panels)
         for j in range(k):
             poke(order, j, j)
-        slight = words < k * max(_SLIGHT, tol)  # all of its thetas may be tiny, so none can rest
+        slight = words < k * maximum(
+            _SLIGHT, tol
+        )  # all of its thetas may be tiny, so none can rest
         moving, fixed, settled = k, k, False  # order[fixed:] are in the resting row
         for iteration in range(max_iter + 1):
             _exp_digamma(gammas, offsets, thetas, own, fixed, slight)
@@ -189,13 +203,13 @@ def infer_documents(
             if settled:
                 drift = 0.0
                 for place in range(resting, k):
-                    share = peek(thetas, own + place) * total(load(sums, place * side))
+                    share = np.float64(peek(thetas, own + place)) * total(load(sums, place * side))
                     drift += abs(prior + share - peek(gammas, own + place))
                 if drift <= tol * k:
                     break
             change = 0.0
             for place in range(moving - 1, -1, -1):
-                share = peek(thetas, own + place) * total(load(sums, place * side))
+                share = np.float64(peek(thetas, own + place)) * total(load(sums, place * side))
                 move = abs(prior + share - peek(gammas, own + place))
                 poke(gammas, own + place, prior + share)
                 change += move
@@ -226,10 +240,12 @@ def add_word_shares(
     """Add the expected counts of the words from low to high, in the order of the documents."""
     columns = table.shape[1]
     for document in range(start, stop):
+        own = document * posterior.thetas.shape[1]
         for position in range(peek(X.indptr, document), peek(X.indptr, document + 1)):
             word = peek(X.indices, position)
             if low <= word < high:
                 ratio = weight * peek(X.data, position) / peek(posterior.norms, position)
                 for j in range(0, columns, lanes(table)):
-                    theta, at = load(posterior.thetas, document * columns + j), word * columns + j
-                    add_to(lambdas, at, theta * load(table, at) * ratio)
+                    terms = load(table, word * columns + j)
+                    theta = load_as(terms, posterior.thetas, own + j)
+                    add_to(lambdas, word * columns + j, theta * terms * ratio)

@@ -1,5 +1,4 @@
 import math
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,13 +12,11 @@ from fastml._api.inputs import check_X, float_dtype
 from fastml._api.seeds import as_random_state
 from fastml._engines.compress import compressed
 from fastml._engines.matrix import frozen
-from fastml._engines.topics import Topics, document_topics, documents, expected_logs
+from fastml._engines.topic_passes import Online, Passes, random_start, training_type
+from fastml._engines.topics import Topics, document_topics, expected_logs
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import Inference
-from fastml._runtime.pool import run_tasks
 from fastml._runtime.progress import Progress
-
-_START = 100.0, 0.01  # the shape and scale of random starting values, which lie near 1
 
 
 def _perplexity(bound: float, n_words: float) -> float:
@@ -37,7 +34,9 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     doc_topic_prior, topic_word_prior : float, optional
         Dirichlet concentrations; by default ``1 / n_components``.
     learning_method : {"batch", "online"}, default="batch"
+        Update the topics once in each pass, or after each batch of documents.
     learning_decay : float, default=0.7
+        How fast online updates shrink; above 0.5 they converge.
     learning_offset : float, default=10.0
         Online update t has the rate ``(learning_offset + t) ** -learning_decay``.
     max_iter : int, default=10
@@ -49,13 +48,17 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     total_samples : float, default=1e6
         The size of the whole corpus, for `partial_fit`.
     perp_tol : float, default=0.1
+        The change in perplexity below which it has settled.
     mean_change_tol : float, default=1e-3
+        A document's topics are iterated until they change less on average.
     max_doc_update_iter : int, default=100
-        A document's topics are iterated until they change less than `mean_change_tol`, or so often.
+        The most iterations for one document.
     n_jobs : int, optional
         Threads; by default all.
     verbose : int, default=0
+        Print a line for each pass.
     random_state : int, RandomState or None
+        Seeds the starts of topics and documents.
 
     Attributes
     ----------
@@ -66,8 +69,11 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     bound_ : float
         The perplexity of the training documents.
     n_iter_, n_batch_iter_ : int
+        The passes made, and the number of the next update.
     doc_topic_prior_, topic_word_prior_ : float
     random_state_ : RandomState
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -163,38 +169,15 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
             1 / self.n_components if prior is None else prior
             for prior in (self.doc_topic_prior, self.topic_word_prior)
         )
-        return Topics(self.random_state_.gamma(*_START, (self.n_components, n_words)))
+        return Topics(random_start(self.random_state_, self.n_components, n_words))
 
-    def _pass(
-        self, topics: Topics, X: Csr, corpus: float | None, start: Any, more: bool,
-        progress: Progress,
-    ) -> Array | None:  # fmt: skip
-        """One batch update or, given the size of the corpus, online updates through X.
-
-        Each update's random start is drawn while the one before it runs. So `start` may be that
-        of the first, and with `more` that of the next pass is returned.
-        """
-        n_rows = X.shape[0]
-        size = n_rows if corpus is None else min(self.batch_size, n_rows)
-
-        def draw(rows: int) -> Array | None:
-            return self.random_state_.gamma(*_START, (rows, topics.k)) if rows else None
-
-        start = draw(size) if start is None else start
-        for first in range(0, n_rows, size):
-            batch, left = documents(X, first, first + size), n_rows - first - size
-            infer = partial(topics.refresh(batch).infer, batch, self._inference(topics.k), start)
-            following = partial(draw, min(size, left) if left > 0 else size * more)
-            tasks: list[Any] = [infer, following]
-            posterior, start = run_tasks(lambda task: task(), tasks)
-            rate, scale = 1.0, 1.0
-            if corpus is not None:
-                rate = float(self.learning_offset + self.n_batch_iter_) ** -self.learning_decay
-                scale = corpus / batch.shape[0]
-            topics.learn(batch, posterior, self.topic_word_prior_, float(rate), float(scale))
-            self.n_batch_iter_ += 1
-            progress.advance(batch.shape[0])
-        return start
+    def _passes(self, topics: Topics, corpus: float | None) -> Passes:
+        """Batch updates or, given the size of the corpus, online ones."""
+        online = None
+        if corpus is not None:
+            online = Online(self.batch_size, corpus, self.learning_offset, self.learning_decay)
+        inference, prior = self._inference(topics.k), self.topic_word_prior_
+        return Passes(topics, inference, prior, self.random_state_, online, self.n_batch_iter_)
 
     def _keep(self, topics: Topics, dtype: Any) -> Array:
         components = topics.components
@@ -211,13 +194,14 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn topics from counts, dense or sparse, with one row for each document."""
         X, dtype = self._counts(X, reset=True)
-        topics, start, last = self._start(X.shape[1]), None, math.inf
-        corpus = X.shape[0] if self.learning_method == "online" else None
+        topics, last = self._start(X.shape[1]), math.inf
+        training = self._passes(topics, X.shape[0] if self.learning_method == "online" else None)
+        training.dtype = training_type(X, training.inference, training.word_prior)
         with Progress("topics", self.max_iter * X.shape[0], "doc") as progress:
             for passes in range(1, self.max_iter + 1):
                 due = self.evaluate_every > 0 and passes % self.evaluate_every == 0
-                more = passes < self.max_iter and not due
-                start = self._pass(topics, X, corpus, start, more, progress)
+                training.run(X, passes < self.max_iter and not due, progress)
+                self.n_batch_iter_ = training.update
                 if due:
                     self.bound_ = self._training_perplexity(topics, X, dtype)
                 if self.verbose:
@@ -237,8 +221,10 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         first = not hasattr(self, "components_")
         X, dtype = self._counts(X, reset=first)
         topics = self._start(X.shape[1]) if first else self._topics()
+        training = self._passes(topics, self.total_samples)
         with Progress("topics", X.shape[0], "doc") as progress:
-            self._pass(topics, X, self.total_samples, None, False, progress)
+            training.run(X, False, progress)
+        self.n_batch_iter_ = training.update
         self._keep(topics, dtype if first else self._dtype)
         return self
 

@@ -93,6 +93,5 @@ class Discriminant(Estimator):
         if self.shrinkage == "auto":
             fourth = rows.fourth_powers if measured else fourth_powers(X, rows, found)
             return found, ledoit_wolf(found, fourth)
-        return found, shrunk(
-            found.covariance, self.shrinkage
-        ) if self.shrinkage else found.covariance
+        covariance = found.covariance
+        return found, shrunk(covariance, self.shrinkage) if self.shrinkage else covariance

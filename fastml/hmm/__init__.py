@@ -1,7 +1,7 @@
 """Hidden Markov models, with the interface of hmmlearn."""
 
-from fastml.hmm._base import ConvergenceMonitor
 from fastml.hmm._categorical import CategoricalHMM
 from fastml.hmm._gaussian import GaussianHMM
+from fastml.hmm._monitor import ConvergenceMonitor
 
 __all__ = ["CategoricalHMM", "ConvergenceMonitor", "GaussianHMM"]

@@ -1,10 +1,8 @@
 """What hidden Markov models share: the chain, Baum-Welch, decoding and sampling."""
 
 import math
-import sys
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from typing import Any, ClassVar, Self
@@ -25,6 +23,7 @@ from fastml._engines.hmm_logs import Chain, Expectation, viterbi
 from fastml._engines.tables import cumulative, draw
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
+from fastml.hmm._monitor import ConvergenceMonitor
 
 PRIOR = params.real() | params.ARRAY_LIKE
 
@@ -34,30 +33,6 @@ def letters(allowed: str) -> params.Rule:
         lambda value: isinstance(value, str) and set(value) <= set(allowed),
         f"a string of letters from {allowed!r}",
     )
-
-
-@dataclass
-class ConvergenceMonitor:
-    """The course of a fit. `history` holds the log-likelihood before each update."""
-
-    tol: float
-    n_iter: int
-    verbose: bool
-    history: list[float] = field(default_factory=list)
-    iter: int = 0
-
-    def report(self, log_prob: float) -> None:
-        if self.verbose:
-            gain = log_prob - self.history[-1] if self.history else math.nan
-            print(f"{self.iter + 1:10d} {log_prob:16.8f} {gain:+16.8f}", file=sys.stderr)
-        self.history.append(log_prob)
-        self.iter += 1
-
-    @property
-    def converged(self) -> bool:
-        """As in hmmlearn, this is also true once `n_iter` iterations have been used up."""
-        stalled = self.iter > 1 and self.history[-1] - self.history[-2] < self.tol
-        return stalled or self.iter == self.n_iter
 
 
 def _sequences(lengths: Any, n_rows: int) -> Sequences:

@@ -50,10 +50,13 @@ class CategoricalHMM(BaseHMM):
     algorithm : {"viterbi", "map"}, default="viterbi"
         What `decode` and `predict` use.
     random_state : int, RandomState or None
+        Seeds the start of a fit, and `sample`.
     n_iter : int, default=10
+        The most iterations of Baum-Welch.
     tol : float, default=0.01
         Stop once the log-likelihood gains less.
     verbose : bool, default=False
+        Print each iteration's log-likelihood to standard error.
     params, init_params : str, default="ste"
         What `fit` updates, and what it starts afresh: (s)tarts, (t)ransitions, (e)missions.
     implementation : {"log", "scaling"}, default="log"
@@ -66,6 +69,8 @@ class CategoricalHMM(BaseHMM):
         Row i holds the probabilities of the state that follows state i.
     emissionprob_ : ndarray of shape (n_components, n_features)
     monitor_ : ConvergenceMonitor
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

@@ -5,13 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastml._api import params as rules
-from fastml._api.distributions import (
-    check_shaped,
-    check_spread,
-    spread_parameters,
-    user_spread,
-)
+from fastml._api.distributions import check_shaped
 from fastml._api.inputs import check_matrix, check_X
+from fastml._api.spreads import check_spread, spread_parameters, user_spread
 from fastml._engines.baum_welch import NormalPrior, normal_step
 from fastml._engines.hmm_emissions import Normals, NormalStates
 from fastml._engines.hmm_gaps import Gaps
@@ -43,6 +39,7 @@ class GaussianHMM(BaseHMM):
     n_components : int, default=1
         The number of states.
     covariance_type : {"diag", "full", "tied", "spherical"}, default="diag"
+        Each state has its own variances, its own matrix, the same matrix, or one variance.
     min_covar : float, default=0.001
         Added to the variances that a fit starts from.
     startprob_prior, transmat_prior : float or array, default=1.0
@@ -50,15 +47,19 @@ class GaussianHMM(BaseHMM):
     means_prior, means_weight : float or array, default=0
         The centre of a normal prior on the means, and its weight in observations.
     covars_prior : float or array, default=0.01
+        The scale of an inverse gamma or inverse Wishart prior on the covariances.
     covars_weight : float, default=1
-        The scale and the degrees of freedom of an inverse gamma or inverse Wishart prior.
+        Its degrees of freedom.
     algorithm : {"viterbi", "map"}, default="viterbi"
         What `decode` and `predict` use.
     random_state : int, RandomState or None
+        Seeds the start of a fit, and `sample`.
     n_iter : int, default=10
+        The most iterations of Baum-Welch.
     tol : float, default=0.01
         Stop once the log-likelihood gains less.
     verbose : bool, default=False
+        Print each iteration's log-likelihood to standard error.
     params, init_params : str, default="stmc"
         What `fit` updates, and what it starts afresh: (s)tarts, (t)ransitions, (m)eans and
         (c)ovariances.
@@ -74,6 +75,8 @@ class GaussianHMM(BaseHMM):
     covars_ : ndarray of shape (n_components, n_features, n_features)
         Read as full matrices; set in the shape of the covariance type.
     monitor_ : ConvergenceMonitor
+    n_features, n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

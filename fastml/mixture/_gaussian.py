@@ -1,3 +1,5 @@
+"""Fitting a mixture of Gaussians."""
+
 import math
 import warnings
 from collections.abc import Callable
@@ -5,34 +7,28 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._api import params
-from fastml._api.base import Estimator, fits
+from fastml._api.base import fits
 from fastml._api.dask_inputs import is_dask
-from fastml._api.distributions import (
-    check_distribution,
-    check_shaped,
-    check_spread,
-    engine_spread,
-    spread_parameters,
-    spread_shape,
-    user_spread,
-)
-from fastml._api.editable import derived_from_values
+from fastml._api.distributions import check_distribution, check_shaped
 from fastml._api.inputs import check_X
 from fastml._api.partitions import read_blocks
 from fastml._api.seeds import as_random_state
+from fastml._api.spreads import (
+    check_spread,
+    user_spread,
+)
 from fastml._engines import gaussian, mixture, partitioned_mixture
 from fastml._engines.matrix import frozen
 from fastml._engines.mixture import Mixture, Statistics
 from fastml._engines.moments import Moments
 from fastml._engines.partitions import Partitioned
-from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
 from fastml.cluster import KMeans, kmeans_plusplus
+from fastml.mixture._model import FittedMixture
 
 
 class _Run(NamedTuple):
@@ -42,32 +38,35 @@ class _Run(NamedTuple):
     converged: bool
 
 
-def _precisions(factors: Array) -> Array:
-    return factors**2 if factors.ndim == 2 else factors @ factors.mT
-
-
-class GaussianMixture(DensityMixin, Estimator):
+class GaussianMixture(FittedMixture):
     """A mixture of Gaussians, fitted by expectation-maximisation.
 
     Parameters
     ----------
     n_components : int, default=1
+        The number of Gaussians.
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        Each has its own matrix, the same matrix, its own variances, or one variance.
     tol : float, default=1e-3
         Stop once the mean log-likelihood changes less.
     reg_covar : float, default=1e-6
         Added to every variance.
     max_iter : int, default=100
+        The most iterations from one start.
     n_init : int, default=1
         Starts to try; the likeliest result is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        Start from clusters, from rows spread apart, from random shares, or from random rows.
     weights_init, means_init, precisions_init : array, optional
         Each replaces its part of the start.
     random_state : int, RandomState or None
+        Seeds the starts, and `sample`.
     warm_start : bool, default=False
         Go on from the last fit.
     verbose : int, default=0
+        Print the course of the fit.
     verbose_interval : int, default=10
+        Iterations between printed lines.
 
     Attributes
     ----------
@@ -80,6 +79,9 @@ class GaussianMixture(DensityMixin, Estimator):
     lower_bound_ : float
         The mean log-likelihood before the last update.
     lower_bounds_ : list of float
+        The same for every iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -107,10 +109,6 @@ class GaussianMixture(DensityMixin, Estimator):
         "verbose": params.VERBOSE,
         "verbose_interval": params.integer(1),
     }
-    weights_: Array
-    means_: Array
-    covariances_: Array
-    precisions_cholesky_: Array
     lower_bound_: float
 
     def __init__(
@@ -219,7 +217,7 @@ class GaussianMixture(DensityMixin, Estimator):
         self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
         self.covariances_, self.precisions_, self.precisions_cholesky_ = (
             np.array(user_spread(spread, self.covariance_type), dtype, order="C")
-            for spread in (covariances, _precisions(factors), factors)
+            for spread in (covariances, gaussian.precisions(factors), factors)
         )
         self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
         self.lower_bound_, self.lower_bounds_ = run.lower_bound, run.lower_bounds
@@ -250,78 +248,3 @@ class GaussianMixture(DensityMixin, Estimator):
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """Fit, and return each row's likeliest component."""
         return self.fit(X).predict(X)
-
-    def _spread(self, name: str, k: int, d: int) -> Array:
-        spread = check_shaped(getattr(self, name), name, spread_shape(self.covariance_type, k, d))
-        return engine_spread(spread, self.covariance_type, d)
-
-    def _mixture(self, d: int) -> Mixture:
-        """The fitted attributes that densities need, which a user may have replaced."""
-        means = check_shaped(self.means_, "means_", (None, d))
-        factors = self._spread("precisions_cholesky_", *means.shape)
-        if factors.ndim == 3 and np.tril(factors, -1).any():  # any root of the precision will do
-            factors = gaussian.factors_of_precisions(_precisions(factors))
-        weights = check_distribution(self.weights_, "weights_", (len(means),))
-        return Mixture(weights, means, np.empty(0), factors)
-
-    def _query(self, X: Any) -> tuple[Array, Gaussians]:
-        X = check_X(self, X, reset=False, sparse=False, keep_fortran=True)
-
-        def build() -> Gaussians:
-            weights, means, _, factors = self._mixture(X.shape[1])
-            return gaussian.gaussians(means, factors, weights)
-
-        sources = self.weights_, self.means_, self.precisions_cholesky_
-        return X, derived_from_values(self, f"densities of {X.shape[1]}", sources, build)
-
-    def _output_type(self, X: Array) -> np.dtype[Any]:
-        return np.promote_types(X.dtype, np.asarray(self.means_).dtype)
-
-    def predict(self, X: Any) -> Array:
-        """Return each row's likeliest component."""
-        return gaussian.most_probable(*self._query(X))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return each row's posterior over the components."""
-        X, model = self._query(X)
-        return gaussian.posteriors(X, model, self._output_type(X))
-
-    def score_samples(self, X: Any) -> Array:
-        """Return the log density at each row."""
-        X, model = self._query(X)
-        return gaussian.log_total_densities(X, model).astype(self._output_type(X), copy=False)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log density of the rows."""
-        return float(gaussian.log_total_densities(*self._query(X)).mean())
-
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Return random rows, grouped by component, and the component of each."""
-        self._require_fitted()
-        params.integer(1).check("n_samples", n_samples, "sample")
-        weights, means, *_ = self._mixture(np.shape(self.means_)[-1])
-        random, (k, d) = as_random_state(self.random_state), means.shape
-        counts, covariances = (
-            random.multinomial(n_samples, weights),
-            self._spread("covariances_", k, d),
-        )
-        labels = np.repeat(np.arange(k), counts)
-        if covariances.ndim == 2:
-            noise = random.standard_normal((n_samples, d))
-            return means[labels] + noise * np.sqrt(covariances)[labels], labels
-        each = np.broadcast_to(covariances, (k, d, d))
-        return np.vstack(list(map(random.multivariate_normal, means, each, counts))), labels
-
-    def _criterion(self, X: Any, penalty: Callable[[int], float]) -> float:
-        log_densities = gaussian.log_total_densities(*self._query(X))
-        k, d = np.shape(self.means_)
-        n_parameters = k - 1 + k * d + spread_parameters(self.covariance_type, k, d)
-        return -2 * float(log_densities.sum()) + n_parameters * penalty(len(log_densities))
-
-    def aic(self, X: Any) -> float:
-        """Return Akaike's information criterion; lower is better."""
-        return self._criterion(X, lambda _: 2)
-
-    def bic(self, X: Any) -> float:
-        """Return the Bayesian information criterion; lower is better."""
-        return self._criterion(X, math.log)

@@ -37,8 +37,13 @@ class CategoricalNB(CountingNB):
     Parameters
     ----------
     alpha : float, default=1.0
-    force_alpha, fit_prior, class_prior
-        As for `MultinomialNB`.
+        Added to every count.
+    force_alpha : bool, default=True
+        If false, `alpha` is raised to 1e-10.
+    fit_prior : bool, default=True
+        If false, the classes are equally likely.
+    class_prior : array of shape (n_classes,), optional
+        The classes' probabilities, in place of their shares of the training weight.
     min_categories : int or array of shape (n_features,), optional
         Room for codes that the training data lacks.
 
@@ -48,6 +53,8 @@ class CategoricalNB(CountingNB):
     n_categories_ : ndarray of shape (n_features,)
     category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
         One for each feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

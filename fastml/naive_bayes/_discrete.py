@@ -45,11 +45,14 @@ class MultinomialNB(_WordCountNB):
     fit_prior : bool, default=True
         If false, the classes are equally likely.
     class_prior : array of shape (n_classes,), optional
+        The classes' probabilities, in place of their shares of the training weight.
 
     Attributes
     ----------
     classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -69,8 +72,15 @@ class ComplementNB(_WordCountNB):
 
     Parameters
     ----------
-    alpha, force_alpha, fit_prior, class_prior
-        As for `MultinomialNB`. Priors count only where there is a single class.
+    alpha : float or array of shape (n_features,), default=1.0
+        Added to every count.
+    force_alpha : bool, default=True
+        If false, `alpha` is raised to 1e-10.
+    fit_prior : bool, default=True
+        If false, the classes are equally likely.
+    class_prior : array of shape (n_classes,), optional
+        The classes' probabilities, in place of their shares of the training weight.
+        Priors count only where there is a single class.
     norm : bool, default=False
         Scale each class's weights to sum to 1.
 
@@ -79,6 +89,9 @@ class ComplementNB(_WordCountNB):
     classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
     feature_all_ : ndarray of shape (n_features,)
+        The counts of all classes together.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -127,8 +140,14 @@ class BernoulliNB(CountingNB):
 
     Parameters
     ----------
-    alpha, force_alpha, fit_prior, class_prior
-        As for `MultinomialNB`.
+    alpha : float or array of shape (n_features,), default=1.0
+        Added to every count.
+    force_alpha : bool, default=True
+        If false, `alpha` is raised to 1e-10.
+    fit_prior : bool, default=True
+        If false, the classes are equally likely.
+    class_prior : array of shape (n_classes,), optional
+        The classes' probabilities, in place of their shares of the training weight.
     binarize : float or None, default=0.0
         A greater value is present. With None, X must be 0 or 1 already.
 
@@ -136,6 +155,8 @@ class BernoulliNB(CountingNB):
     ----------
     classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

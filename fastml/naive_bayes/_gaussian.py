@@ -33,6 +33,8 @@ class GaussianNB(BaseNB):
         Means and smoothed variances.
     epsilon_ : float
         What was added to the variances.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

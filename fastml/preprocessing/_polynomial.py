@@ -121,6 +121,7 @@ class PolynomialFeatures(Transformer):
 
     @property
     def powers_(self) -> Array:
+        """The exponent of each input in each output."""
         self._require_fitted()
         shape = self.n_output_features_, self.n_features_in_
         require_memory(8 * shape[0] * shape[1], "powers_")
