@@ -22,7 +22,7 @@ def random_start(random: np.random.RandomState, n_rows: int, n_columns: int) -> 
 
 
 def training_type(X: Csr, inference: Inference, word_prior: float) -> type:
-    """float32 where it pays, and where it rounds a document's topics by a tenth of the tolerance."""
+    """float32 where it pays, and rounds a document's topics by a tenth of the tolerance."""
     k, prior, _, tol = inference
     if len(X.data) * k < _WORTH_SINGLE or prior < _LEAST_SINGLE_PRIOR:
         return np.float64
@@ -50,7 +50,7 @@ class Passes:
     _start: Array | None = None
 
     def run(self, X: Csr, more: bool, progress: Progress) -> None:
-        """Each update's start is drawn while the one before it runs; with `more`, the next pass's."""
+        """An update runs while the next start is drawn; with `more`, the next pass's too."""
         topics, online, n_rows = self.topics, self.online, X.shape[0]
         size = min(online.batch_size, n_rows) if online else n_rows
         if self._start is None:
