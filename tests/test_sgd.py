@@ -344,3 +344,34 @@ def test_probabilities_survive_when_every_class_is_unlikely():
     model.coef_, model.intercept_ = 0 * model.coef_, np.log([1, 2, 5]) - 1000
     assert_allclose(model.predict_proba(X[:1]), [[1 / 8, 2 / 8, 5 / 8]])
     assert_allclose(model.predict_log_proba(X[:1]), np.log([[1 / 8, 2 / 8, 5 / 8]]))
+
+
+def with_a_timestamp(n_rows=400):
+    rng = np.random.default_rng(0)
+    return np.c_[rng.normal(size=n_rows), rng.uniform(1.6e9, 1.7e9, n_rows)]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"class_weight": {0: 2, 1: 1}}, {"loss": "perceptron"}, {"early_stopping": True}],
+)
+def test_a_small_column_is_learnt_beside_a_huge_one(options, container):
+    X = with_a_timestamp()
+    y = (X[:, 0] > 0).astype(int)
+    model = SGDClassifier(random_state=0, **options).fit(container(X), y)
+    assert model.score(X, y) > 0.93
+
+
+def test_a_warm_start_carries_over_to_scaled_columns():
+    X = with_a_timestamp()
+    y = 3 * X[:, 0] + X[:, 1] / 1e7
+    model = SGDRegressor(random_state=0, warm_start=True).fit(X, y)
+    assert_allclose(model.coef_, [3, 1e-7], rtol=0.02)
+    assert model.fit(X, y).loss_curve_[0] < 0.1
+
+
+def test_a_strong_penalty_stays_on_the_users_own_coefficients():
+    X = 100 * with_a_timestamp()[:, :1]
+    model = SGDRegressor(alpha=1, random_state=0).fit(X, X[:, 0])
+    assert model.coef_[0] == pytest.approx(1, abs=0.01)  # on scaled columns it would be halved

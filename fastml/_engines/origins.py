@@ -51,6 +51,15 @@ def sampled_spread(X: Matrix, weights: Array) -> Spread:
     return Spread(first + offset, np.sqrt(np.maximum(squares / len(rows) - offset * offset, 0)))
 
 
+def shift_sparse(X: Csr, origin: Array) -> Csr:
+    """``X - origin``, which fills in the columns whose origin is not 0."""
+    if not origin.any():
+        return X
+    shifts = sp.csr_array(np.ones((X.shape[0], 1), X.dtype)) @ sp.csr_array(origin[None])
+    shifts.sort_indices()
+    return from_scipy(to_scipy(X) - shifts)
+
+
 def shift_far_columns(X: Matrix, spread: Spread, deviations: float) -> tuple[Matrix, Array]:
     """X less an origin, which is 0 but in columns whose mean lies so many deviations from 0.
 
@@ -58,11 +67,8 @@ def shift_far_columns(X: Matrix, spread: Spread, deviations: float) -> tuple[Mat
     """
     far = np.abs(spread.mean) > deviations * spread.deviation
     origin = np.where(far, spread.mean, 0).astype(X.dtype)
-    if far.any() and isinstance(X, Csr):
-        ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
-        shifts = ones @ sp.csr_array(origin[None])
-        shifts.sort_indices()
-        X = from_scipy(to_scipy(X) - shifts)
+    if isinstance(X, Csr):
+        X = shift_sparse(X, origin)
     elif far.any():
         X = frozen(X - origin)
     return X, origin.astype(np.float64)

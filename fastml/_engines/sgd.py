@@ -102,7 +102,7 @@ class _Trainer:
         self, data: Samples, rule: Rule, start: Iterate, labels: Array, label_weights: Array
     ) -> None:
         self.data, self.rule, self.n_outputs = data, rule, len(labels)
-        X, n_rows = data.X, len(data.rows)
+        X, n_rows, self.coupled = data.X, len(data.rows), rule.loss.kind == SOFTMAX or None
         row_cost = self.n_outputs * (10 + row_length(X) / 4)
         self.threaded = len(row_blocks(n_rows, row_cost)) > 1
         self.block = int(_LONGEST_CALL / (4 * row_cost)) + 1
@@ -110,7 +110,7 @@ class _Trainer:
         self.steps_per_epoch = -(-n_rows // rule.batch_size)
 
         unit = 1 if is_dense(X) else register_lanes(np.float64)
-        threads = thread_count() if self.threaded and rule.loss.kind != SOFTMAX else 1
+        threads = thread_count() if self.threaded and not self.coupled else 1
         size = math.ceil(self.n_outputs / (threads * unit)) * unit
         self.groups = [
             Group(X, rule, start, slice(first, first + size), labels, label_weights)
@@ -124,16 +124,18 @@ class _Trainer:
             mass[mass <= 0] = 1
         self.mass = mass.tolist()
         self.objectives, self.shares_taken = [0.0] * self.n_outputs, [1.0] * self.n_outputs
+        self.watches = {k: _Watch() for k in range(self.n_outputs)}  # of the active outputs
 
     def _descend(self, group: Group, order: Array, t: float) -> None:
         X, targets, weights, _ = self.data
         several = len(group.outputs) if self.n_outputs > 1 else None
         for start in range(0, len(order), self.block):
-            checkpoint()
+            if start:
+                checkpoint()
             if not descend(
                 X, targets, weights, order, start, min(start + self.block, len(order)), self.ahead,
                 t, self.rule, group.weights, group.sums, group.outputs, group.steps, several,
-                group.extras,
+                self.coupled, group.touched, group.direction, group.l1_paid,
             ):  # fmt: skip
                 raise FloatingPointError
 
@@ -159,17 +161,13 @@ class _Trainer:
         if group.sums.size:
             averaged = max(t + self.steps_per_epoch - max(t, rule.average_from), 0)
             group.n_averaged += averaged * outputs["active"]
-        sums = outputs["objective"].tolist()
         if rule.l1 and rule.schedule < PASSIVE_AGGRESSIVE_1:
-            sums = (sums + len(self.data.rows) * rule.l1 * group.l1_norms()).tolist()
-        for k, (record, summed) in enumerate(
-            zip(group.records, sums, strict=True), group.span.start
-        ):
-            if record["active"]:
+            group.epoch_sums[:, 0] += len(self.data.rows) * rule.l1 * group.l1_norms()
+        for k, (summed, pulled, taken) in enumerate(group.epoch_sums.tolist(), group.span.start):
+            if k in self.watches:
                 self.objectives[k] = summed / self.mass[k]
-                pulled = record["pulled"]
-                self.shares_taken[k] = float(record["taken"] / pulled) if pulled else 1.0
-                record["objective"] = record["pulled"] = record["taken"] = 0
+                self.shares_taken[k] = taken / pulled if pulled else 1.0
+        group.epoch_sums.fill(0)
 
     def iterate(self, dtype: np.dtype) -> Iterate:
         out = empty_iterate(self.n_outputs, self.data.X.shape[1], self.rule, dtype)
@@ -188,7 +186,7 @@ def train(
     """
     trainer = _Trainer(data, rule, start, labels, label_weights)
     records = [record for group in trainer.groups for record in group.records]
-    watches, joint = {k: _Watch() for k in range(len(labels))}, rule.loss.kind == SOFTMAX
+    watches, joint = trainer.watches, rule.loss.kind == SOFTMAX
     objectives: list[float] = []
     scores: list[float] = []
     run = 1 if plan.seed is None else run_length(data, plan.max_epochs)

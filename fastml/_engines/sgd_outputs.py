@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._kernels.rows import Array, Matrix, is_dense
-from fastml._kernels.sgd import OUTPUT, Extras, Rule
+from fastml._kernels.sgd import OUTPUT, Rule, Touched
 from fastml._runtime.simd import aligned_zeros, register_lanes
 
 
@@ -47,6 +47,7 @@ class Group:
         )
         self.outputs = outputs = aligned_zeros((count + 1,), OUTPUT)[:count]  # owns its cache lines
         self.records = list(outputs)  # views, quicker to reach than through the array
+        self.epoch_sums = outputs.view(np.float64).reshape(count, -1)[:, :3]
         self.steps = aligned_zeros((_padded(count) + 8,), np.float64)
         outputs["active"] = outputs["pace"] = outputs["scale"] = 1
         outputs["label"], outputs["label_weight"] = labels[span], label_weights[span]
@@ -65,18 +66,14 @@ class Group:
             self._view(self.sums)[:] = mean_coef[span] * self.n_averaged[:, None]
             outputs["intercept_sum"] = mean_intercept[span] * self.n_averaged
 
-        self.extras = None
+        self.direction = self._laid_out(True) if rule.batch_size > 1 else None
+        self.l1_paid = self._laid_out(True) if rule.l1 else None
+        self.touched, n_columns = None, 0 if self._dense else X.shape[1]
         if rule.l1 or rule.batch_size > 1:
-            n_columns = 0 if self._dense else X.shape[1]
-            self.extras = Extras(
-                self._laid_out(rule.l1 > 0),
-                self._laid_out(rule.batch_size > 1),
-                np.zeros(n_columns + 2, np.int32),
-                np.zeros(n_columns, np.uint8),
-            )
-            if rule.l1 and start.l1_paid is not None and start.l1_due is not None:
-                self._view(self.extras.l1_paid)[:] = start.l1_paid[span]
-                outputs["l1_due"] = start.l1_due[span]
+            self.touched = Touched(np.zeros(n_columns + 2, np.int32), np.zeros(n_columns, np.uint8))
+        if self.l1_paid is not None and start.l1_paid is not None and start.l1_due is not None:
+            self._view(self.l1_paid)[:] = start.l1_paid[span]
+            outputs["l1_due"] = start.l1_due[span]
 
     def _laid_out(self, needed: bool) -> Array:
         return aligned_zeros(self._shape, np.float64) if needed else np.empty((0, 0))
@@ -102,8 +99,8 @@ class Group:
                 summed = self._view(self.sums)[k] + outputs["scale_sum"][k] * weights[k]
                 mean_coef[span][k] = summed / count[k]
                 mean_intercept[span][k] = outputs["intercept_sum"][k] / count[k]
-        if self.extras is not None and out.l1_due is not None and out.l1_paid is not None:
-            out.l1_due[span], out.l1_paid[span] = outputs["l1_due"], self._view(self.extras.l1_paid)
+        if self.l1_paid is not None and out.l1_due is not None and out.l1_paid is not None:
+            out.l1_due[span], out.l1_paid[span] = outputs["l1_due"], self._view(self.l1_paid)
 
 
 def empty_iterate(n_outputs: int, n_features: int, rule: Rule, dtype: np.dtype) -> Iterate:

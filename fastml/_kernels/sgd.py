@@ -10,18 +10,39 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core import types
 
-from fastml._kernels.losses import LOG, SOFTMAX, Loss, evaluate_one, softmax_loss
+from fastml._kernels.losses import LOG, Loss, evaluate_one, softmax_loss
 from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, to_index
 from fastml._kernels.sgd_rows import add_row, fetch_row, score_row
-from fastml._runtime.jit import inline, kernel
-from fastml._runtime.simd import lane, lanes, peek, poke, prefetch, splat, zeros
+from fastml._runtime.jit import inline, kernel, specialise
+from fastml._runtime.simd import (
+    lane,
+    lanes,
+    load_as,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    prefetch,
+    splat,
+    store,
+    total,
+    where,
+    zeros,
+)
+from fastml._runtime.simd_single import single
+from fastml._runtime.vector import Vector
 
 CONSTANT, OPTIMAL, INVERSE_SCALING, PASSIVE_AGGRESSIVE_1, PASSIVE_AGGRESSIVE_2 = range(5)
 
 # One record for each output.
 OUTPUT = np.dtype(
     [
+        # Sums over an epoch: also the weighted gradients' sizes, and what the limit let pass.
+        ("objective", np.float64),
+        ("pulled", np.float64),
+        ("taken", np.float64),
         ("active", np.int64),
         ("label", np.float64),  # the target that counts as +1; NaN for regression
         ("label_weight", np.float64),
@@ -30,10 +51,6 @@ OUTPUT = np.dtype(
         ("intercept", np.float64),
         ("squared_norm", np.float64),
         ("dot", np.float64),  # of the coefficients with the current row
-        ("objective", np.float64),
-        # Over an epoch, the sizes of the weighted gradients, and the part that the limit let pass.
-        ("pulled", np.float64),
-        ("taken", np.float64),
         ("scale_sum", np.float64),
         ("intercept_sum", np.float64),
         ("l1_due", np.float64),
@@ -64,12 +81,10 @@ class Rule(NamedTuple):
     batch_size: int
 
 
-class Extras(NamedTuple):
-    """What batches and the L1 penalty need; an array that is not needed is empty."""
+class Touched(NamedTuple):
+    """For sparse rows, the columns on which a batch or the L1 penalty acts. Else it is unused."""
 
-    l1_paid: Array  # like the weights
-    direction: Array  # like the weights: the batch's step so far
-    columns: Array  # for sparse rows, a count, and then the columns that the step touches
+    columns: Array  # a count, and then the columns
     listed: Array  # for each column, whether it is among them
 
 
@@ -144,49 +159,65 @@ def _place(X: Matrix, columns: Array, width: int, k: int, j: int) -> int:
     return k * width + j if is_dense(X) else peek(columns, j + 1) * width + k
 
 
-@inline(math="reordered")
+def _piece(X: Matrix) -> Vector:
+    """Zeros for as many touched weights as lie side by side."""
+    raise NotImplementedError("Only kernels can call this.")
+
+
+@specialise(_piece)
+def _(X: Any) -> Any:
+    if isinstance(X, types.Array):
+        return lambda X: zeros(np.float64, 1)
+    return lambda X: single(np.float64(0.0))
+
+
+@inline
+def _move_weights(weights: Array, sums: Array, at: int, change: Vector, past: float) -> None:
+    store(weights, at, load_as(change, weights, at) + change)
+    if past:
+        store(sums, at, load_as(change, sums, at) - past * change)
+
+
+@inline
 def _end_step(
-    X: Matrix, rule: Rule, rate: float, weights: Array, sums: Array, outputs: Array, extras: Extras
-) -> None:
+    X: Matrix, rule: Rule, rate: float, weights: Array, sums: Array, outputs: Array,
+    touched: Touched, direction: Array | None, paid: Array | None,
+) -> None:  # fmt: skip
     """On the touched columns, apply a batch's step and then the L1 penalty that is due."""
-    paid, direction, columns, listed = extras
-    width, count = weights.shape[1], X.shape[1] if is_dense(X) else to_index(peek(columns, 0))
+    (columns, listed), width, zero = touched, weights.shape[1], _piece(X)
+    count = X.shape[1] if is_dense(X) else to_index(peek(columns, 0))
     for k in range(len(outputs)):
         output = peek(outputs, k)
         if not output.active:
             continue
-        if direction.size:
+        if direction is not None:
             factor = _shrink(output, rule, rate * output.pace, weights, sums, k, is_dense(X))
-            length = 0.0
-            for j in range(count):
-                length += peek(direction, _place(X, columns, width, k, j)) ** 2
-            share = _move(
-                output, rule, factor, output.pull, output.along, output.reach, length, output.force
-            )
+            squares = zero
+            for j in range(0, count, lanes(zero)):
+                piece = load_as(zero, direction, _place(X, columns, width, k, j))
+                squares += piece * piece
+            pull, along, reach, force = output.pull, output.along, output.reach, output.force
+            share = _move(output, rule, factor, pull, along, reach, total(squares), force)
             step, past = share / output.scale, output.scale_sum
             output.pull = output.along = output.reach = output.force = 0.0
-            for j in range(count):
+            for j in range(0, count, lanes(zero)):
                 at = _place(X, columns, width, k, j)
-                change = step * peek(direction, at)
-                poke(direction, at, 0.0)
-                poke(weights, at, peek(weights, at) + change)
-                if past:
-                    poke(sums, at, peek(sums, at) - past * change)
-        if paid.size:
+                _move_weights(weights, sums, at, step * load_as(zero, direction, at), past)
+                store(direction, at, zero)
+        if paid is not None:
             output.l1_due += rate * output.pace * rule.l1
-            due, scale, past, lost = output.l1_due, output.scale, output.scale_sum, 0.0
+            due, scale, past, lost = output.l1_due, output.scale, output.scale_sum, zero
             inverse = 1.0 / scale
-            for j in range(count):
+            for j in range(0, count, lanes(zero)):
                 at = _place(X, columns, width, k, j)
-                old, sign = peek(weights, at), math.copysign(1.0, peek(weights, at))
-                size = abs(old) - (due + sign * peek(paid, at)) * inverse
-                new = sign * size if (size > 0) & (old != 0) else 0.0
-                poke(weights, at, new)
-                poke(paid, at, peek(paid, at) + scale * (new - old))
-                lost += (old - new) * (old + new)
-                if past:
-                    poke(sums, at, peek(sums, at) - past * (new - old))
-            output.squared_norm -= scale * scale * lost
+                old, spent = load_as(zero, weights, at), load_as(zero, paid, at)
+                lower, upper = (spent + due) * inverse, (spent - due) * inverse
+                cut = where(old > 0.0, minimum(old, lower), maximum(old, upper))
+                change = where(old != 0.0, zero - cut, zero)
+                _move_weights(weights, sums, at, change, past)
+                store(paid, at, spent + scale * change)
+                lost -= change * (old + old + change)
+            output.squared_norm -= scale * scale * total(lost)
     if not is_dense(X):
         for j in range(count):
             poke(listed, peek(columns, j + 1), 0)
@@ -197,17 +228,18 @@ def _end_step(
 def descend(
     X: Matrix, targets: Array, row_weights: Array, order: Array, start: int, stop: int,
     ahead: int, first_t: float, rule: Rule, weights: Array, sums: Array, outputs: Array,
-    steps: Array, several: int | None, extras: Extras | None,
+    steps: Array, several: int | None, coupled: bool | None, touched: Touched | None,
+    direction: Array | None, l1_paid: Array | None,
 ) -> bool:  # fmt: skip
     """Learn from the rows ``order[start:stop]`` of an epoch whose first step is at `first_t`.
 
     `row_weights` is empty for equal weights, and `sums` without averaging. `steps` is scratch,
     one per output and padded. Rows are fetched `ahead` of their turn. Returns whether all rows'
-    squared norms were finite. `several` is the number of outputs, or None for a lone one: as with
-    `extras`, None compiles a loop without the code that is not needed.
+    squared norms were finite. The last five arguments are None to compile no code for them: the
+    number of several outputs, a softmax, and for batches or L1 their arrays like the weights.
     """
     n_outputs, last, poison = 1 if several is None else several, len(order) - 1, 0.0
-    batch_size = 1 if extras is None else rule.batch_size
+    batch_size = 1 if direction is None else rule.batch_size
     for position in range(start, stop):
         soon = to_index(peek(order, min(position + ahead, last)))
         if not is_dense(X):  # `score_row` fetches dense rows
@@ -224,7 +256,7 @@ def descend(
         poison += 0.0 * norm
 
         joint = steepness = 0.0
-        if several is not None and rule.loss.kind == SOFTMAX:
+        if coupled is not None:
             for k in range(n_outputs):
                 output = peek(outputs, k)
                 output.dot = output.scale * peek(steps, k)
@@ -240,7 +272,7 @@ def descend(
                 poke(steps, k, 0.0)
                 continue
             eta, own_weight = rate * output.pace, weight
-            if several is not None and rule.loss.kind == SOFTMAX:
+            if coupled is not None:
                 dot, value, gradient = output.dot, joint / n_outputs, peek(steps, k)
                 room = joint * gradient**2 / steepness if steepness else 0.0
             else:
@@ -260,7 +292,7 @@ def descend(
             else:
                 pull = -value / (norm + 0.5 / eta) * own_weight * gradient
             reach, force = eta * own_weight * room, own_weight * abs(gradient)
-            if batch_size > 1:
+            if direction is not None:
                 pull /= batch_size  # also in a short last batch, whose mean would be noisier
                 output.pull += pull
                 output.along += pull * dot
@@ -273,20 +305,20 @@ def descend(
                 pull *= share * (1.0 / output.scale)
             poke(steps, k, pull)
 
-        if batch_size == 1:
+        if direction is None:
             add_row(X, i, weights, n_outputs, steps)
             if t >= rule.average_from:
                 for k in range(n_outputs):
                     poke(steps, k, -peek(outputs, k).scale_sum * peek(steps, k))
                 add_row(X, i, sums, n_outputs, steps)
-        if extras is not None:
-            if batch_size > 1:
-                add_row(X, i, extras.direction, n_outputs, steps)
+        else:
+            add_row(X, i, direction, n_outputs, steps)
+        if touched is not None:
             if not is_dense(X):
-                _list_columns(X, i, extras.columns, extras.listed)
+                _list_columns(X, i, touched.columns, touched.listed)
             if position < min((batch + 1) * batch_size - 1, last):
                 continue
-            _end_step(X, rule, rate, weights, sums, outputs, extras)
+            _end_step(X, rule, rate, weights, sums, outputs, touched, direction, l1_paid)
 
         if t >= rule.average_from or rule.max_norm < np.inf:
             for k in range(n_outputs):

@@ -13,12 +13,13 @@ from fastml._api import params
 from fastml._api.inputs import check_weights, require_finite
 from fastml._api.linear import Sparsifiable
 from fastml._api.seeds import as_random_state
-from fastml._engines.matrix import frozen, take_rows
-from fastml._engines.sgd import Plan, train
+from fastml._engines.matrix import frozen
+from fastml._engines.sgd import Descent, Plan, train
 from fastml._engines.sgd_order import Samples
 from fastml._engines.sgd_outputs import Iterate
+from fastml._engines.sgd_scaling import Scaling, unscaled_length
 from fastml._kernels import losses, sgd
-from fastml._kernels.rows import Array, Matrix, is_dense, values
+from fastml._kernels.rows import Array, Matrix, is_dense
 
 REGRESSION_LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
 _SCHEDULES = {
@@ -31,7 +32,6 @@ _SCHEDULES = {
 }
 # As in scikit-learn: the intercept is in every row, and would outrun the weights of rare columns.
 _SPARSE_INTERCEPT_RATE = 0.01
-_UNSCALED, _SCALE_SAMPLE = 16.0, 256  # a mean square of stored values, over so many rows
 _EQUAL_WEIGHTS = frozen(np.empty(0))
 
 
@@ -43,17 +43,6 @@ def samples(X: Matrix, targets: Array, weights: Any, name: str = "sample_weight"
         weights = check_weights(weights, X.shape[0], name)
         rows = np.flatnonzero(weights).astype(np.int32)
     return Samples(X, frozen(targets, np.float64), weights, frozen(rows))
-
-
-def _unscaled_length(data: Samples) -> float:
-    """The mean squared length of a sample of rows; 0 if their values are of ordinary size.
-
-    On those, the schedule soon outgrows the excess of a step with a bounded gradient.
-    """
-    rows = data.rows[:: len(data.rows) // _SCALE_SAMPLE | 1]
-    sample = values(take_rows(data.X, rows)).astype(np.float64, copy=False)
-    squares = float(np.vdot(sample, sample))
-    return squares / len(rows) if squares > _UNSCALED * sample.size else 0.0
 
 
 def _is_unweighted(data: Samples, label_weights: Array) -> bool:
@@ -125,7 +114,7 @@ class BaseSGD(Sparsifiable):
         padding = 0.0
         if not can_overshoot and name != "perceptron" and _is_unweighted(data, label_weights):
             # Without it, an empty row would move the intercept beyond the long rows' reach.
-            padding = _unscaled_length(data) / 100
+            padding = unscaled_length(data) / 100
             can_overshoot = padding > 0
         return sgd.Rule(
             loss,
@@ -186,7 +175,7 @@ class BaseSGD(Sparsifiable):
 
     def _descend(
         self, data: Samples, start: Iterate, t: float, max_epochs: int, held: Samples | None = None
-    ) -> None:
+    ) -> Descent:
         data, labels, label_weights = self._weighted(data, len(start.coef))
         if len(data.rows) < data.X.shape[0]:  # the descent checks only the rows that it reads
             require_finite(data.X)
@@ -196,20 +185,21 @@ class BaseSGD(Sparsifiable):
         )  # fmt: skip
         rule = self._rule(data, label_weights)
         try:
-            iterate, self.t_, self.loss_curve_, scores = train(
-                data, rule, plan, start, t, labels, label_weights
-            )
+            return train(data, rule, plan, start, t, labels, label_weights)
         except FloatingPointError:
             require_finite(data.X)
             raise ValueError(
                 "Floating-point under-/overflow occurred: the squares of X, y or the coefficients "
                 "are beyond float64. Scale the input."
             ) from None
+
+    def _keep(self, found: Descent) -> None:
+        iterate, self.t_, self.loss_curve_, scores = found
         coef, self.intercept_ = iterate.model
         self.coef_ = coef if is_classifier(self) else coef[0]
         self.n_iter_ = len(self.loss_curve_)
-        self.validation_scores_ = None if held is None else scores
-        self._iterate = iterate if self.average or rule.l1 else None
+        self.validation_scores_ = scores or None
+        self._iterate = None if iterate.mean_coef is None and iterate.l1_due is None else iterate
 
     def _fit(
         self, data: Samples, n_outputs: int, coef: Any, intercept: Any, held: Samples | None
@@ -220,7 +210,16 @@ class BaseSGD(Sparsifiable):
         start = self._start(data.X, n_outputs, coef, intercept, "_init")
         if self.early_stopping and held is None:
             data, held = self._split(data)
-        self._descend(data, start, 1.0, self.max_iter, held)
+        found = self._descend(data, start, 1.0, self.max_iter, held)
+        # Without tol, the user asked for so many epochs of the plain rule.
+        if self.tol is not None and (scaling := Scaling.needed_by(data, self.fit_intercept)):
+            scaled = scaling.of_samples(data)
+            if held is not None:
+                held = held._replace(X=scaled.X) if held.X is data.X else scaling.of_samples(held)
+            other = self._descend(scaled, scaling.of_start(start), 1.0, self.max_iter, held)
+            if other.objectives[-1] < found.objectives[-1]:
+                found = other._replace(iterate=scaling.undone(other.iterate))
+        self._keep(found)
         if self.tol is not None and self.n_iter_ == self.max_iter:
             warnings.warn(
                 f"SGD stopped at max_iter={self.max_iter} before it converged. Raise max_iter for "
@@ -244,4 +243,4 @@ class BaseSGD(Sparsifiable):
         # The kept state belongs to the model that it was saved with, not to one that a user set.
         if kept is not None and all(map(np.array_equal, kept.model, start.model)):
             start = kept
-        self._descend(data, start, float(getattr(self, "t_", 1.0)), 1)
+        self._keep(self._descend(data, start, float(getattr(self, "t_", 1.0)), 1))

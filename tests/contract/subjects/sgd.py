@@ -8,7 +8,6 @@ STEPS_ARE_NOT_REPEATS = dict.fromkeys(
     ),
     "One step of twice the weight is not two steps, and the check shuffles the rows.",
 )
-UNSCALED = {"test_unscaled_data_is_learnt_or_the_fit_says_not": "FAULT: silently learns nothing."}
 
 
 def scaled_data(estimator):
@@ -23,13 +22,13 @@ SUBJECTS = [
         SGDClassifier(shuffle=False, max_iter=30, tol=None),
         "sgd",
         data=scaled_data,
-        exempt=STEPS_ARE_NOT_REPEATS | UNSCALED,
+        exempt=STEPS_ARE_NOT_REPEATS,
     ),
     Subject(
         SGDRegressor(shuffle=False, max_iter=200, tol=None, eta0=0.005),
         "sgd",
         units={"y": {}},
         data=scaled_data,
-        exempt=STEPS_ARE_NOT_REPEATS | UNSCALED,
+        exempt=STEPS_ARE_NOT_REPEATS,
     ),
 ]
