@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml._api.inputs import check_matrix
+from fastml._engines import moments as engine
 from fastml._engines.matrix import frozen
 from fastml._engines.moments import (
     class_cross_moments,
@@ -17,6 +18,13 @@ from fastml._engines.moments import (
 from fastml.reference import moments as twin
 
 LAYOUTS = st.sampled_from([np.asarray, np.asfortranarray, sp.csr_array])
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0, engine._FEW_VALUES], ids=["kernel", "few"])
+def _either_way_to_multiply(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "_FEW_VALUES", request.param)
+        yield
 
 
 def read(X):

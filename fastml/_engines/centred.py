@@ -13,6 +13,7 @@ from fastml._engines.matrix import dense_rows, row_length, to_scipy
 from fastml._engines.memory import require_memory
 from fastml._engines.origins import shift_full_columns
 from fastml._engines.products import sweep, times, transpose_times
+from fastml._engines.scatter import decompose
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 
@@ -21,7 +22,7 @@ _SMALL_SPARSE = 2**20
 
 def triangle_of(matrix: Array) -> Array:
     """R of the QR decomposition."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+    return np.asarray(decompose(np.linalg.qr, matrix, mode="r"))
 
 
 def stacked_triangle(a: Array, b: Array) -> Array:
@@ -74,7 +75,9 @@ class Design:
         """``Z[rows] @ matrix``. Columns that are `near_zero` for their spread need no shift."""
         if not (near_zero or isinstance(self.X, Csr)):
             return self.rows(rows) @ matrix
-        return self.weigh(to_scipy(self.X)[rows] @ matrix - self.mean @ matrix, rows)
+        images = to_scipy(self.X)[rows] @ matrix
+        images -= self.mean @ matrix
+        return self.weigh(images, rows)
 
     def fold(
         self, work: Callable[[slice], Any], outputs: float,

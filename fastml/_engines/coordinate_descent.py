@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dposv
 from fastml._engines.matrix import frozen, row_length
 from fastml._kernels.coordinate_descent import CYCLE, Columns, Gram, column_moments, descend, jump
 from fastml._kernels.rows import Array, Matrix
+from fastml._runtime.interrupts import interruptible
 from fastml._runtime.pool import checkpoint
 
 _WORK_PER_CALL = 3e7  # values read, so that Ctrl-C is seen
@@ -56,7 +57,8 @@ class Descent:
         self._shape = model, frozen(diagonal), frozen(shares)
         self._scratch = np.empty((CYCLE + 1, len(coef))), np.empty((CYCLE, CYCLE + 1))
         length = len(coef) if isinstance(model, Gram) else 2 * row_length(model.matrix)
-        self._sweeps_per_call = max(1, int(_WORK_PER_CALL / (len(coef) * length + 1)))
+        self._sweep_cost = len(coef) * length + 1
+        self._sweeps_per_call = max(1, int(_WORK_PER_CALL / self._sweep_cost))
 
     def run(self, penalty: Penalty, accuracy: Accuracy, max_sweeps: int) -> tuple[int, bool]:
         """Returns the number of sweeps, and whether they reached the accuracy."""
@@ -65,16 +67,10 @@ class Descent:
         sweeps, next_solve = 0, patience if isinstance(self.model, Gram) else max_sweeps
         while True:
             stop = min(sweeps + self._sweeps_per_call, next_solve, max_sweeps)
-            sweeps, self.loss, self.gap, finished = descend(
-                *self._shape,
-                *penalty,
-                self.coef,
-                self.loss,
-                *self._scratch,
-                *accuracy,
-                sweeps,
-                stop,
-            )
+            sweeps, self.loss, self.gap, finished = interruptible(
+                self._sweep_cost, descend, *self._shape, *penalty, self.coef, self.loss,
+                *self._scratch, *accuracy, sweeps, stop,
+            )  # fmt: skip
             if finished or sweeps == max_sweeps:
                 return sweeps, finished
             checkpoint()

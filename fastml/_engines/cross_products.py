@@ -51,7 +51,7 @@ def of_dense(
             np.empty(depth),
             np.empty((n_quads, depth, 4), precision),
             np.empty((n_quads, depth), np.int32),
-            np.empty(n_quads, np.intp),
+            np.zeros(n_quads, np.intp),
         )
         for first in range(start, stop, span):
             last = min(first + span, stop)

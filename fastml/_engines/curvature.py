@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from fastml._engines.data_fit import DataFit
@@ -15,6 +17,7 @@ from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import run_tasks
 
 Inverse = Callable[[Array], Array]
+_NARROW_SPARSE = 300
 _MOST_PRODUCTS = 2**24  # entries in the Hessian blocks of all outputs
 
 
@@ -23,6 +26,14 @@ class Ridge(NamedTuple):
 
     coef: float
     intercept: float
+
+
+def _solve_with(factor: Array, vectors: Array) -> Array:
+    if vectors.size > len(vectors):
+        return np.asarray(dpotrs(factor, vectors, lower=True)[0])
+    # For one vector, LAPACK's routine takes three times as long as BLAS's two.
+    half = dtrsv(factor, vectors.ravel(), lower=True)
+    return np.reshape(dtrsv(factor, half, lower=True, trans=1), vectors.shape)
 
 
 def cholesky_inverse(matrix: Array) -> Inverse:
@@ -36,7 +47,7 @@ def cholesky_inverse(matrix: Array) -> Inverse:
         matrix.flat[:: len(diagonal) + 1] = diagonal * (1 + share)
         factor, failed = dpotrf(matrix.T, lower=True, clean=False)
         if not failed:
-            return lambda vectors: dpotrs(factor, vectors, lower=True)[0]
+            return partial(_solve_with, factor)
     raise NotFiniteError
 
 
@@ -99,7 +110,11 @@ class Curvature:
         self._fit, self._ridge, self._origin = fit, ridge, origin * (ridge.intercept == 0)
         self._pass_cost = 50_000 + fit.n_rows * fit.row_cost
         n_outputs = fit.shape[1]
-        self._in_blocks = blocks_pay(fit.X, n_outputs, self._pass_cost)
+        self._blocks_from = 0 if blocks_pay(fit.X, n_outputs, self._pass_cost) else math.inf
+        if isinstance(fit.X, Csr) and fit.X.shape[1] > _NARROW_SPARSE:
+            # Many sparse columns are nearly orthogonal, so the diagonal gets its chance first.
+            self._blocks_from += n_outputs * factor_cost(fit.shape[0]) / self._pass_cost / 2
+        self._in_blocks = self._blocks_from == 0
         affordable = (300_000 + 0.3 * self._pass_cost / n_outputs) / products_cost(fit.X)
         self._draws = int(max(5 * fit.shape[0], affordable))
         self._in_full = fit.coupled and self._full_cost <= 8 * self._pass_cost + 2e6
@@ -134,6 +149,7 @@ class Curvature:
             self._in_full |= self._full_cost <= passes_so_far * self._pass_cost
         if self._in_full:
             return self._full_inverse()
+        self._in_blocks = passes_so_far >= self._blocks_from
         if not self._in_blocks:
             return centred_inverse(fit.variances(), self._ridge)
         draws = self._draws

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from fastml._engines.matrix import frozen, row_length, take_rows, to_scipy
-from fastml._engines.moments import Moments, moments
+from fastml._engines.moments import Moments, cross_moments, moments
 from fastml._engines.pairwise import panel_width
 from fastml._engines.products import (
     block_step,
     columns_with_ones,
     pass_cost,
     sparse_product,
-    weighted_scatter,
 )
 from fastml._kernels.data_fit import draw_evenly, single_output_pass, softmax_losses, softmax_pass
 from fastml._kernels.losses import Loss
@@ -152,12 +151,12 @@ class DataFit:
     def _covariances(self, draws: int, curvatures: Array) -> Moments:
         """The moments of rows weighted by curvature, from about so many evenly spaced draws."""
         if 2 * draws >= self.n_rows or not curvatures.any():
-            return weighted_scatter(self.X, curvatures)
+            return cross_moments(self.X, frozen(curvatures))
         # Rows too heavy to leave to chance keep their own weight.
         share = curvatures.sum() / draws
         rows = np.zeros(min(2 * draws, self.n_rows), np.intp)
         rows = rows[: max(1, draw_evenly(frozen(curvatures), share, rows))]
-        return weighted_scatter(take_rows(self.X, rows), np.maximum(curvatures[rows], share))
+        return cross_moments(take_rows(self.X, rows), frozen(np.maximum(curvatures[rows], share)))
 
     def hessian(self, features: Array, outputs: Array, origin: Array) -> Array:
         """Second derivatives in ``theta[features, outputs]``, for features less `origin`."""

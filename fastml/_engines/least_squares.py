@@ -22,7 +22,14 @@ from fastml._engines.normal_equations import (
     penalised_triangle,
     products_of,
 )
-from fastml._engines.scatter import SINGLE_CONDITION, WORTH_SINGLE, cholesky, unit_diagonal
+from fastml._engines.scatter import (
+    SINGLE_CONDITION,
+    WORTH_SINGLE,
+    cholesky,
+    decompose,
+    thin_svd,
+    unit_diagonal,
+)
 from fastml._engines.sparse_least_squares import conjugate_gradients, positive_descent
 from fastml._kernels.rows import Array, Csr, Matrix
 
@@ -86,10 +93,14 @@ class Problem:
     def residuals(self, coef: Array) -> tuple[Array, Array]:
         return self.design.residuals(self.centred_targets, coef)
 
+    def is_near_zero(self, columns: Columns) -> bool:
+        """Whether products with these columns may be centred afterwards."""
+        distances = np.sqrt(self.moments.weight) * np.abs(self.design.mean[columns.live])
+        return bool((distances < 20 * columns.scale).all())
+
     def squared_lengths(self, directions: Array, columns: Columns) -> Array:
         """Of the centred, weighted X times each direction."""
-        distances = np.sqrt(self.moments.weight) * np.abs(self.design.mean[columns.live])
-        near_zero = bool((distances < 20 * columns.scale).all())
+        near_zero = self.is_near_zero(columns)
 
         def of_rows(rows: slice) -> Array:
             images = self.design.rows_times(rows, directions, near_zero)
@@ -194,7 +205,7 @@ def _shortest_solution(transposed: Array, targets: Array) -> Array:
     With sorted rows and pivoted columns, QR is accurate for each row's own scale (Cox and Higham).
     """
     order = np.argsort(-np.abs(transposed).max(axis=1, initial=0), kind="stable")
-    Q, R, pivots = linalg.qr(transposed[order], mode="economic", pivoting=True)
+    Q, R, pivots = decompose(linalg.qr, transposed[order], mode="economic", pivoting=True)
     solution = np.empty((len(transposed), targets.shape[1]))
     solution[order] = Q @ linalg.solve_triangular(R, targets[pivots], trans="T")
     return solution
@@ -206,7 +217,7 @@ def _solve_wide_copy(problem: Problem, penalty: float, cutoff: float) -> Solutio
     if penalty:
         stacked = np.concatenate([Z.T, np.sqrt(penalty) * np.eye(len(Z))])
         return Solution(columns.embed(_shortest_solution(stacked, targets)[: Z.shape[1]]), "svd")
-    left, singular, right = np.linalg.svd(Z / columns.scale, full_matrices=False)
+    left, singular, right = thin_svd(Z / columns.scale)
     kept = numerical_rank(singular, right.T, columns, cutoff)
     rotated = left[:, kept].T @ targets / singular[kept, None]
     coef = _shortest_solution((right[kept] * columns.scale).T, rotated)

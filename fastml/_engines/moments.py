@@ -15,11 +15,13 @@ from fastml._engines import cross_products
 from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, to_scipy
 from fastml._kernels.moments import sum_cells, sum_rows, sum_stored
 from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._runtime.blas import serial_blas
 from fastml._runtime.pool import reduce_blocks
 
 _ONES, _ONE_GROUP = frozen(np.empty(0)), frozen(np.empty(0, np.int32))
 _CHUNK_VALUES = 2**15
 _SAMPLE = 48
+_FEW_VALUES = 2**15
 
 
 class Moments(NamedTuple):
@@ -222,6 +224,20 @@ def _dense_cross_moments(
     return measure(np.float64, found.mean) if _is_far(found, 1000) else found
 
 
+def _few_cross_moments(X: Array, Y: Array, weights: Array, weight: float) -> Moments:
+    """On a centred copy, which for so few values costs less than to prepare a kernel."""
+    columns = np.empty((X.shape[1] + Y.shape[1], len(X)))  # NumPy's loops are slow on short rows
+    columns[: X.shape[1]], columns[X.shape[1] :] = X.T, Y.T
+    origin = columns[:, weights.argmax() if len(weights) else 0].copy()
+    columns -= origin[:, None]
+    offset = (columns.dot(weights) if len(weights) else columns.sum(axis=1)) / weight
+    columns -= offset[:, None]
+    if len(weights):
+        columns *= np.sqrt(weights)
+    scatter = columns.dot(columns.T)
+    return Moments(np.array([weight]), origin, offset, scatter.diagonal().copy(), scatter)
+
+
 def _sparse_cross_moments(X: Csr, Y: Array, weights: Array, weight: float) -> Moments:
     # Only a column that is mostly stored can lie far from zero, so shifting those fills in little.
     columns = moments(X, weights)
@@ -247,11 +263,15 @@ def cross_moments(
     Y = frozen(np.empty((n_rows, 0)) if y is None else y.reshape(n_rows, -1), np.float64)
     own = weights if rows is None or not len(weights) else frozen(weights[rows])
     weight = float(own.sum() if len(weights) else n_rows if rows is None else len(rows))
+    width = X.shape[1] + Y.shape[1]
     if weight == 0:
-        width = X.shape[1] + Y.shape[1]
         origin, offset, squares = np.zeros((3, width))
         return Moments(np.zeros(1), origin, offset, squares, np.zeros((width, width)))
     if not isinstance(X, Csr):
+        if (n_rows if rows is None else len(rows)) * width <= _FEW_VALUES and width <= 512:
+            X, Y = (X, Y) if rows is None else (X[rows], Y[rows])
+            with serial_blas:
+                return _few_cross_moments(X, Y, own, weight)
         rows = frozen(np.arange(n_rows) if rows is None else rows, np.intp)
         return _dense_cross_moments(X, Y, weights, rows, weight, single)
     if rows is not None:

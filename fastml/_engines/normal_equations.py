@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from fastml._engines.moments import Moments
-from fastml._engines.scatter import EPS, cholesky, inverse_triangle
+from fastml._engines.scatter import EPS, cholesky, decompose, inverse_triangle, thin_svd
 from fastml._kernels.rows import Array
 
 # Cross-products square the condition number. Up to this one they still give seven digits, and a
@@ -105,7 +105,7 @@ def factor_products(products: Array, columns: Columns, penalty: float) -> tuple[
     if condition <= MAX_CONDITION:
         whitener, null = inverse_triangle(root), gram[:, :0]
     else:
-        values, vectors = np.linalg.eigh(gram)
+        values, vectors = decompose(np.linalg.eigh, gram)
         kept = values > values[-1] / MAX_CONDITION
         lengths, null = np.sqrt(values[kept]), vectors[:, ~kept]
         whitener, root = vectors[:, kept] / lengths, (vectors[:, kept] * lengths).T
@@ -138,10 +138,10 @@ def penalised_triangle(triangle: Array, columns: Columns, penalty: float) -> tup
 def factor_triangle(triangle: Array, columns: Columns, penalty: float, cutoff: float) -> Factor:
     """`triangle` is R of [X, y], with no fewer rows than X has live columns."""
     design, targets = penalised_triangle(triangle, columns, penalty)
-    left, singular, right = np.linalg.svd(design, full_matrices=False)
+    left, singular, right = thin_svd(design)
     kept = numerical_rank(singular, right.T, columns, cutoff)
     if kept.all():  # a triangle gives a digit more than the SVD
-        left, root = np.linalg.qr(design)
+        left, root = decompose(np.linalg.qr, design)
         whitener = inverse_triangle(root)
     else:
         left, root = left[:, kept], right[kept] * singular[kept, None]

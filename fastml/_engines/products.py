@@ -6,13 +6,11 @@ from functools import partial
 import numpy as np
 
 from fastml._engines.matrix import frozen, row_length, to_scipy
-from fastml._engines.moments import Moments, cross_moments
 from fastml._kernels.products import add_chosen_products, sparse_times_dense, sweep_rows
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks, reduce_blocks
 
 _NOTHING = frozen(np.empty(0))
-_SMALL = 2**13  # values
 
 
 def columns_with_ones(X: Matrix) -> Matrix:
@@ -30,21 +28,6 @@ def columns_with_ones(X: Matrix) -> Matrix:
         frozen(np.append(by_column.indptr, len(X.data) + n_rows), np.int64),
         (width + 1, n_rows),
     )
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def weighted_scatter(X: Matrix, weights: Array) -> Moments:
-    """`cross_moments` for solvers that ask at every step, and so feel its overhead on small X."""
-    if isinstance(X, Csr) or X.size > _SMALL:
-        return cross_moments(X, frozen(weights))
-    mass = weights.sum(keepdims=True)
-    origin = X[weights.argmax()].astype(np.float64)
-    centred = X.T.astype(np.float64, order="C")  # NumPy's loops are slow along short rows
-    centred -= origin[:, None]
-    offset = centred.dot(weights) / (mass[0] or 1.0)
-    centred -= offset[:, None]
-    scatter = (centred * weights).dot(centred.T)
-    return Moments(mass, origin, offset, scatter.diagonal(), scatter)
 
 
 def by_frequency(X: Csr) -> tuple[Csr, Array]:

@@ -8,10 +8,12 @@ from fastml._engines.centred import may_copy
 from fastml._engines.chunks import stack_chunks
 from fastml._engines.least_squares import Problem, factorise, refined
 from fastml._engines.memory import require_memory
-from fastml._engines.normal_equations import Factor
-from fastml._engines.scatter import axes_of_wide, leading_eigenpairs
+from fastml._engines.normal_equations import Factor, products_of
+from fastml._engines.scatter import axes_of_wide, decompose, leading_eigenpairs, thin_svd
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
+
+_EIGEN_CONDITION = 1e5
 
 
 class Spectrum(NamedTuple):
@@ -26,7 +28,7 @@ class Spectrum(NamedTuple):
 
 def spectrum_of_factor(factor: Factor) -> Spectrum:
     """The SVD of the whitener is accurate for the short directions, on which a penalty acts."""
-    _, inverse, rotation = np.linalg.svd(factor.whitener, full_matrices=False)
+    _, inverse, rotation = thin_svd(factor.whitener)
     # That SVD loses the longest directions, but the root, which inverts the whitener, has them.
     values = ((rotation @ factor.root) ** 2).sum(axis=1)
     resolved = inverse > 1e-8 * inverse.max(initial=0)
@@ -36,9 +38,26 @@ def spectrum_of_factor(factor: Factor) -> Spectrum:
     )
 
 
+def _spectrum_of_products(problem: Problem) -> Spectrum | None:
+    """From eigenvectors, at a fraction of the cost; None if they or the residual lose digits."""
+    products, d = products_of(problem.moments, problem.intercept), problem.X.shape[1]
+    lengths, totals = np.split(products.diagonal(), [d])
+    if not lengths.min() * _EIGEN_CONDITION > lengths.max() or len(problem.columns(0.0).live) < d:
+        return None
+    values, vectors = decompose(np.linalg.eigh, products[:d, :d])
+    if not values[0] * _EIGEN_CONDITION > values[-1]:
+        return None
+    basis = vectors / np.sqrt(values)
+    rotated = basis.T @ products[:d, d:]
+    residual = totals - (rotated * rotated).sum(axis=0)
+    close_fit = (residual * _EIGEN_CONDITION <= totals).any()
+    return None if close_fit else Spectrum(values, rotated, residual, basis)
+
+
 def spectrum(problem: Problem) -> Spectrum:
     if problem.is_tall:
-        return spectrum_of_factor(refined(problem, factorise(problem), 0.0)[1])
+        found = _spectrum_of_products(problem)
+        return found or spectrum_of_factor(refined(problem, factorise(problem), 0.0)[1])
     design, targets, basis = problem.design, problem.weighted_targets, None
     rank = problem.n_rows - problem.intercept
     values, left = leading_eigenpairs(design.row_gram(), rank)
@@ -75,26 +94,27 @@ def leave_one_out(problem: Problem, found: Spectrum, penalties: Array) -> Array:
     (n_rows, n_targets), rank = targets.shape, len(found.values)
     require_memory(8 * n_rows * n_targets * len(penalties), "The leave-one-out errors")
     taken = penalties / (found.values[:, None] + penalties)
-    of_squares = np.concatenate([taken, -np.ones((rank, 1))], axis=1)
-    of_targets = of_squares[:, None] * found.rotated[..., None]
-    of_targets = of_targets.reshape(rank, n_targets * (len(penalties) + 1))
-    outside = 1 - design.constant**2
+    of_squares = np.concatenate([taken.T, -np.ones((1, rank))])
+    of_targets = found.rotated.T[:, None] * of_squares
+    of_targets = of_targets.reshape(n_targets * len(of_squares), rank)
+    outside, near_zero = 1 - design.constant**2, problem.is_near_zero(problem.columns(0.0))
 
     def errors(rows: slice) -> Array:
+        """Rows come last until the end, since NumPy's loops are slow along a short axis."""
         if found.left is None:
             assert found.basis is not None
-            U = design.rows_times(rows, found.basis)
+            U = design.rows_times(rows, found.basis, near_zero).T
         else:
-            U = found.left[rows]
-        above, below = (U @ of_targets).reshape(len(U), n_targets, -1), (U * U) @ of_squares
-        unreached = outside[rows] + below[:, -1]
+            U = found.left[rows].T
+        above = (of_targets @ U).reshape(n_targets, len(of_squares), U.shape[1])
+        below = of_squares @ (U * U)
+        unreached = outside[rows] + below[-1]
         spare = unreached > 1e-12
-        residual = (targets[rows] + above[..., -1]) * spare[:, None]
-        slack = below[:, :-1] + (unreached * spare)[:, None]
-        result: Array = (above[..., :-1] + residual[..., None]) / slack[:, None]
-        return result
+        residual = (targets[rows].T + above[:, -1]) * spare
+        result: Array = (above[:, :-1] + residual[:, None]) / (below[:-1] + unreached * spare)
+        return result.transpose(2, 0, 1)
 
-    out = np.empty((n_rows, n_targets, len(penalties)))
+    out = np.empty((n_targets, len(penalties), n_rows)).transpose(2, 0, 1)
     return stack_chunks(errors, (n_rows, max(rank, 1)), out, rank + 2 * out[0].size)
 
 

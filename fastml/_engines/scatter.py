@@ -1,16 +1,31 @@
 """Factors of symmetric positive semidefinite matrices that do not depend on the columns' units."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
 from fastml._kernels.rows import Array
+from fastml._runtime.interrupts import interruptible
 
 EPS = float(np.finfo(np.float64).eps)
 # Up to this condition number of the correlations, float32 products give about four digits in the
 # worst direction, and seven in a typical one.
 SINGLE_CONDITION = 1e3
 WORTH_SINGLE = 1e8  # products
+_LARGEST_LOCKED = 2500  # SciPy's LAPACK holds the GIL, and beyond this size for too long
+
+
+def decompose(routine: Callable[..., Any], matrix: Array, *args: Any, **options: Any) -> Any:
+    """A dense factorisation that releases the GIL, such as NumPy's, and so can hear Ctrl-C."""
+    return interruptible(matrix.size * min(matrix.shape) / 2, routine, matrix, *args, **options)
+
+
+def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    left, singular, right = decompose(np.linalg.svd, matrix, full_matrices=False)
+    return left, singular, right
 
 
 def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
@@ -29,13 +44,25 @@ def cholesky(matrix: Array) -> tuple[Array, float]:
     """
     if not len(matrix):
         return matrix, 1.0
-    root, failed = lapack.dpotrf(matrix.T)
+    if len(matrix) <= _LARGEST_LOCKED:
+        root, failed = lapack.dpotrf(matrix.T)
+    else:
+        try:
+            root, failed = decompose(np.linalg.cholesky, matrix).T, False
+        except np.linalg.LinAlgError:
+            root, failed = np.zeros(matrix.shape), True
     inverse = 0 if failed else lapack.dpocon(root, lapack.dlange("1", matrix.T))[0]
     return root, 1 / inverse if inverse > 0 else np.inf
 
 
 def inverse_triangle(root: Array) -> Array:
-    inverse: Array = lapack.dtrtri(root)[0] if len(root) else root
+    if len(root) <= _LARGEST_LOCKED:
+        return np.asarray(lapack.dtrtri(root)[0]) if len(root) else root
+    half, inverse = len(root) // 2, np.zeros(root.shape)
+    inverse[:half, :half] = first = inverse_triangle(root[:half, :half])
+    inverse[half:, half:] = second = inverse_triangle(root[half:, half:])
+    corner = decompose(np.matmul, first, root[:half, half:])
+    inverse[:half, half:] = -decompose(np.matmul, corner, second)
     return inverse
 
 
@@ -47,7 +74,7 @@ def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
             matrix.T, subset_by_index=(size - count, size - 1), check_finite=False
         )
     else:
-        values, vectors = np.linalg.eigh(matrix)
+        values, vectors = decompose(np.linalg.eigh, matrix)
     values[values < 4 * EPS * np.sqrt(size) * values[-1]] = 0
     return values[::-1][:count], vectors.T[::-1][:count]
 
@@ -62,13 +89,13 @@ def _graded_svd(tall: Array, units: Array) -> tuple[Array, Array, Array]:
         singular, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobr=0, jobp=0)
         if not failed:
             return left, singular * (work[0] / work[1]), right.T
-    return np.linalg.svd(tall, full_matrices=False)
+    return thin_svd(tall)
 
 
 def axes_of_root(root: Array, count: int) -> tuple[Array, Array]:
     """`leading_eigenpairs` of ``root.T @ root``, with twice the digits in the small ones."""
     # With its longest columns first, a triangle is graded, and the SVD keeps small values.
-    triangle, order = linalg.qr(root, mode="r", pivoting=True, check_finite=False)
+    triangle, order = decompose(linalg.qr, root, mode="r", pivoting=True, check_finite=False)
     lengths, missing = np.linalg.norm(root, axis=0), max(len(order) - len(root), 0)
     _, singular, rotated = _graded_svd(np.pad(triangle, ((0, missing), (0, 0))), lengths)
     vectors = np.empty(rotated.shape)

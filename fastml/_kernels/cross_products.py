@@ -14,9 +14,13 @@ from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     convert,
     fma,
+    gather,
+    iota,
     lanes,
     load_as,
+    load_first,
     mask_bits,
+    minimum,
     peek,
     poke,
     prefetch,
@@ -34,45 +38,49 @@ class Scratch(NamedTuple):
     roots: Array  # (rows,) float64
     quads: Array  # (quads, rows, 4): the rows of four columns that are not all zero
     places: Array  # (quads, rows) int32: where each of those rows starts in a panel
-    counts: Array  # (quads,)
+    counts: Array  # (quads,) zeros
 
 
 @inline
-def _stage_columns(
-    source: Array, row_step: int, column_step: int, first: int, stop: int, shift: int,
-    rows: Array, at: int, count: int, origin: Array, roots: Array, panels: Array,
-) -> None:  # fmt: skip
-    """Stage some columns of `source` value by value, `shift` places to the right."""
-    _, depth, width = panels.shape
-    for j in range(first, stop):
-        centre = peek(origin, j + shift)
-        place = (j + shift) // width * depth * width + (j + shift) % width
-        for r in range(count):
-            value = peek(source, peek(rows, at + r) * row_step + j * column_step)
-            poke(panels, place + r * width, (value - centre) * peek(roots, r))
-
-
-@inline
-def _stage_vectors(
-    X: Array, whole: int, rows: Array, at: int, count: int, origin: Array, roots: Array,
-    panels: Array,
-) -> None:  # fmt: skip
-    """Stage the first `whole` columns of a row-major matrix, which fill whole vectors."""
-    (_, depth, width), like = panels.shape, zeros(panels, VECTOR_REGISTERS)
+def _stage_rows(
+    X: Array, rows: Array, at: int, count: int, origin: Array, roots: Array, panels: Array
+) -> None:
+    (_, depth, width), like, d = panels.shape, zeros(panels, VECTOR_REGISTERS), X.shape[1]
+    whole = (d - 1) & -lanes(like)
+    centre = load_first(like, origin, whole, d - whole)
     for r in range(count):
-        row, root, place, lane = peek(rows, at + r) * X.shape[1], peek(roots, r), r * width, 0
+        row, root, place, lane = peek(rows, at + r) * d, peek(roots, r), r * width, 0
         for j in range(0, whole, lanes(like)):
             deviations = load_as(like, X, row + j) - load_as(like, origin, j)
             store(panels, place + lane, deviations * root)
             lane += lanes(like)
             if lane == width:
                 place, lane = place + depth * width, 0
+        store(panels, place + lane, (load_first(like, X, row + whole, d - whole) - centre) * root)
+
+
+@inline
+def _stage_columns(
+    X: Array, rows: Array, at: int, count: int, origin: Array, roots: Array, panels: Array
+) -> None:
+    """`_stage_rows` from the transpose. Lanes beyond the last column repeat it."""
+    (_, depth, width), like, d = panels.shape, zeros(panels, VECTOR_REGISTERS), len(X)
+    for j in range(0, d, lanes(like)):
+        columns = minimum(iota(convert(like, np.intp)) + j, d - 1)
+        centre, starts = convert(gather(origin, columns), like), columns * X.shape[1]
+        place = j // width * depth * width + j % width
+        for r in range(count):
+            deviations = convert(gather(X, starts + peek(rows, at + r)), like) - centre
+            store(panels, place + r * width, deviations * peek(roots, r))
 
 
 @inline
 def _list_quads(panels: Array, count: int, quads: Array, places: Array, counts: Array) -> None:
+    """A list that held a whole chunk is kept: such columns have too few zeros to look for."""
     _, depth, width = panels.shape
     for q in range(len(counts)):
+        if peek(counts, q) == count == depth:
+            continue
         source, end = 4 * q // width * depth * width + 4 * q % width, q * depth
         for r in range(count):
             four = load_as(quad(panels), panels, source + r * width)
@@ -91,6 +99,9 @@ def _add_tile(
     (_, depth, width), stride = panels.shape, totals.shape[1]
     a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = zeros(panels, VECTOR_REGISTERS)
     side, corner, base = lanes(a0), 4 * q * stride + panel * width, panel * depth * width
+    four, own, step = quads, 4 * q * depth, 4
+    if count == depth:
+        four, own, step = panels, 4 * q // width * depth * width + 4 * q % width, width
     for r in range(4):
         for j in range(0, 3 * side + 1, 8):
             prefetch(totals, corner + r * stride + j)
@@ -100,14 +111,15 @@ def _add_tile(
         ahead += pace
         u, v = load_as(a0, panels, row), load_as(a0, panels, row + side)
         w = load_as(a0, panels, row + 2 * side)
-        x = peek(quads, 4 * t)
+        x = peek(four, own)
         a0, a1, a2 = fma(x, u, a0), fma(x, v, a1), fma(x, w, a2)
-        x = peek(quads, 4 * t + 1)
+        x = peek(four, own + 1)
         b0, b1, b2 = fma(x, u, b0), fma(x, v, b1), fma(x, w, b2)
-        x = peek(quads, 4 * t + 2)
+        x = peek(four, own + 2)
         c0, c1, c2 = fma(x, u, c0), fma(x, v, c1), fma(x, w, c2)
-        x = peek(quads, 4 * t + 3)
+        x = peek(four, own + 3)
         d0, d1, d2 = fma(x, u, d0), fma(x, v, d1), fma(x, w, d2)
+        own += step
     tile = (a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)
     for r in range(4):
         for j in range(3):
@@ -127,27 +139,25 @@ def dense_products(
     panels, roots, quads, places, counts = scratch
     n_panels, depth, width = panels.shape
     d, n_targets = len(X) if by_column else X.shape[1], Y.shape[1]
-    row_step, column_step = (1, X.shape[1]) if by_column else (d, 1)
-    whole = 0 if by_column else d - d % (width // 3)
-    ones = (d + n_targets) // width * depth * width + (d + n_targets) % width
     # The values to fetch in each step of a tile, so that the next chunk arrives during this one.
     pace = 0 if by_column else 1 + 8 // n_panels
     for at in range(start, stop, depth):
         count = min(depth, stop - at)
         for r in range(count):
-            root = np.sqrt(peek(weights, peek(rows, at + r))) if len(weights) else 1.0
-            poke(roots, r, root)
-            poke(panels, ones + r * width, root)
-        _stage_vectors(X, whole, rows, at, count, origin, roots, panels)
-        _stage_columns(
-            X, row_step, column_step, whole, d, to_index(0), rows, at, count, origin, roots, panels
-        )
-        _stage_columns(
-            Y, n_targets, to_index(1), to_index(0), n_targets, d, rows, at, count, origin, roots,
-            panels,
-        )  # fmt: skip
+            poke(roots, r, np.sqrt(peek(weights, peek(rows, at + r))) if len(weights) else 1.0)
+        if by_column:
+            _stage_columns(X, rows, at, count, origin, roots, panels)
+        else:
+            _stage_rows(X, rows, at, count, origin, roots, panels)
+        for j in range(d, d + n_targets + 1):
+            place = j // width * depth * width + j % width
+            for r in range(count):
+                value = 1.0
+                if j < d + n_targets:
+                    value = peek(Y, peek(rows, at + r) * n_targets + j - d) - peek(origin, j)
+                poke(panels, place + r * width, value * peek(roots, r))
         _list_quads(panels, count, quads, places, counts)
-        ahead = peek(rows, min(at + depth, stop - 1)) * row_step
+        ahead = peek(rows, min(at + depth, stop - 1)) * d
         enough = ahead + depth * d
         for panel in range(n_panels):
             for q in range(panel * width // 4, len(counts)):

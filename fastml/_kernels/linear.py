@@ -11,28 +11,55 @@ import numpy as np
 from numba.core import types
 
 from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS, dot_tile
-from fastml._kernels.rows import Array, Matrix, column_at, is_dense, row_span, values
+from fastml._kernels.rows import Array, Matrix, column_at, row_span, to_index, values
 from fastml._runtime.jit import inline, kernel, specialise
-from fastml._runtime.simd import fma, lanes, load_as, peek, poke, prefetch, store, total, zeros
+from fastml._runtime.simd import (
+    convert,
+    fma,
+    gather,
+    lanes,
+    load_as,
+    load_first,
+    peek,
+    poke,
+    prefetch,
+    store,
+    total,
+    zeros,
+)
 from fastml._runtime.vector import Vector
 
 
-@inline
 def row_dot(X: Matrix, i: int, coef: Array, offset: int) -> float:
     """Row i times the coefficients that start at a flat `offset`, summed in float64."""
-    start, stop = row_span(X, i)
-    stored, rest, result, other = values(X), start, 0.0, 0.0
-    if is_dense(X):
-        sums = zeros(np.float64, 2)
-        rest = stop - (stop - start) % lanes(sums)
-        for at in range(start, rest, lanes(sums)):
-            prefetch(stored, at + 256)
-            sums = fma(load_as(sums, stored, at), load_as(sums, coef, offset + at - start), sums)
-        result = total(sums)
-    for at in range(rest, stop):
-        weight = np.float64(peek(coef, offset + column_at(X, start, at)))
-        result, other = other, result + weight * peek(stored, at)  # two chains of additions
-    return result + other
+    raise NotImplementedError("Only kernels can call this.")
+
+
+def _dense_dot(X: Any, i: int, coef: Array, offset: int) -> float:
+    sums, depth = zeros(np.float64, 2), X.shape[1]
+    row, whole = i * depth, (depth - 1) & -lanes(sums)
+    for j in range(0, whole, lanes(sums)):
+        prefetch(X, row + j + 256)
+        sums = fma(load_as(sums, X, row + j), load_as(sums, coef, offset + j), sums)
+    prefetch(X, row + whole + 256)
+    last = load_first(sums, X, row + whole, depth - whole)
+    return total(fma(last, load_first(sums, coef, offset + whole, depth - whole), sums))
+
+
+def _sparse_dot(X: Any, i: int, coef: Array, offset: int) -> float:
+    """The masked end reads the first coefficient, and multiplies it by zero."""
+    (at, stop), sums = row_span(X, i), zeros(np.float64, 2)
+    like = convert(sums, np.intp)
+    while at + lanes(sums) < stop:
+        weights = convert(gather(coef, load_as(like, X.indices, at) + offset), sums)
+        sums, at = fma(load_as(sums, X.data, at), weights, sums), at + lanes(sums)
+    weights = convert(gather(coef, load_first(like, X.indices, at, stop - at) + offset), sums)
+    return total(fma(load_first(sums, X.data, at, stop - at), weights, sums))
+
+
+@specialise(row_dot)
+def _(X: Any, i: Any, coef: Any, offset: Any) -> Any:
+    return _dense_dot if isinstance(X, types.Array) else _sparse_dot
 
 
 @kernel
@@ -42,6 +69,15 @@ def score_rows(
     """One dot product at a time, from `coef` (outputs x features) as the model holds it."""
     n_outputs, depth = coef.shape
     poison = 0.0
+    if n_outputs == 1:
+        for i in range(start, stop):
+            score = row_dot(X, i, coef, to_index(0)) + peek(intercept, 0)
+            poison += 0.0 * score
+            if len(scores):
+                poke(scores, i, score)
+            else:
+                poke(picks, i, score > 0)
+        return poison == 0
     for i in range(start, stop):
         best, pick = -np.inf, 0
         for k in range(n_outputs):
@@ -52,7 +88,7 @@ def score_rows(
             if score > best:
                 best, pick = score, k
         if len(picks):
-            poke(picks, i, pick if n_outputs > 1 else int(best > 0))
+            poke(picks, i, pick)
     return poison == 0
 
 

@@ -1,0 +1,33 @@
+"""Ctrl-C during one long call that cannot be cut into blocks."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from fastml._runtime.blas import serial_blas
+from fastml._runtime.pool import checkpoint
+
+Result = TypeVar("Result")
+
+_LONGEST_WAIT = 3e8  # nanoseconds
+
+
+def interruptible(cost: float, work: Callable[..., Result], *args: Any, **options: Any) -> Result:
+    """Call `work`, which must release the GIL; if it takes many nanoseconds, on a spare thread.
+
+    After an interrupt that thread runs to its end, and its result is dropped.
+    """
+    if cost < _LONGEST_WAIT:
+        return work(*args, **options)
+
+    def call() -> Result:
+        with serial_blas:
+            return work(*args, **options)
+
+    spare = ThreadPoolExecutor(1, "fastml")
+    future = spare.submit(copy_context().run, call)
+    spare.shutdown(wait=False)
+    while not wait([future], 0.1).done:
+        checkpoint()
+    return future.result()
