@@ -148,3 +148,9 @@ def test_the_quadratic_discriminant_is_blind_to_a_nanosecond_timestamp():
     expected = QDA().fit(X, y).predict_proba(X)
     X[:, 2] = 1.7e18 + 1e16 * X[:, 2]
     assert_allclose(QDA().fit(X, y).predict_proba(X), expected, atol=1e-9)
+
+
+def test_two_class_log_probabilities_keep_their_digits():
+    model, X = LDA().fit([[-3], [-1], [1], [3]], [0, 0, 1, 1]), np.linspace(-170, 170, 37)[:, None]
+    scores = model.decision_function(X)
+    assert_allclose(model.predict_log_proba(X), -np.logaddexp(0, np.c_[scores, -scores]), 1e-13)

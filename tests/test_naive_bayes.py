@@ -129,3 +129,17 @@ def test_variances_outside_the_range_of_float32(unit):
     scaled = (X * unit).astype(np.float32)
     want = GaussianNB().fit(X, y).predict_proba(X)
     assert_allclose(GaussianNB().fit(scaled, y).predict_proba(scaled), want, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [GaussianNB(), MultinomialNB(), MultinomialNB(alpha=0), ComplementNB(), BernoulliNB(),
+     CategoricalNB(), MultinomialNB(class_prior=[0, 1])],
+)  # fmt: skip
+def test_two_classes_are_picked_as_the_likelier_in_either_order(model):
+    X, y, _ = table(n=1001, k=2)
+    X[y == 0, 0] = 0
+    joint = model.fit(X, y).predict_joint_log_proba(X)
+    for rows in (X, np.asfortranarray(X)):
+        assert_allclose(model.predict_joint_log_proba(rows), joint)
+        assert_array_equal(model.predict(rows), joint.argmax(1))

@@ -133,3 +133,15 @@ def test_a_nanosecond_timestamp_costs_the_other_axes_nothing(n_rows, count):
     X[:, 2] = 1.7e18 + 1e16 * X[:, 2]
     white = PCA(count, whiten=True).fit(X).transform(X)
     assert_allclose(np.cov(white.T), np.eye(count), atol=1e-9)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array])
+def test_slight_noise_beside_long_axes_keeps_its_density(layout):
+    X = sample(203, 9) * np.where(np.arange(9) < 5, 1e6, 1)
+    model = PCA(5).fit(X)
+    along = model.transform(X)
+    beside = X - model.inverse_transform(along)
+    variances = np.r_[model.explained_variance_, [model.noise_variance_] * 4]
+    squares = along**2 @ (1 / variances[:5]) + (beside**2).sum(1) / variances[5]
+    want = -(squares + np.log(2 * np.pi * variances).sum()) / 2
+    assert_allclose(model.score_samples(layout(X)), want, atol=1e-7)

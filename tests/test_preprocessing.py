@@ -120,3 +120,14 @@ def test_frames_come_back_like_the_peers(cls):
         for c in (cls, getattr(peer, cls.__name__))
     )
     pd.testing.assert_frame_equal(got, want)
+
+
+def test_many_short_rows_equal_the_peers(small_blocks):
+    X = np.random.default_rng(0).normal(3, 2, (6007, 3))
+    assert_allclose(StandardScaler().fit_transform(X), peer.scale(X), atol=1e-12)
+    got = PolynomialFeatures((2, 3), order="F").fit_transform(X)
+    assert_allclose(got, peer.PolynomialFeatures((2, 3)).fit_transform(X))
+    model = StandardScaler().fit(X)
+    for row in (5, 6006):
+        with pytest.raises(ValueError, match=f"infinity at row {row}"):
+            model.transform(np.where(np.arange(6007)[:, None] == row, np.inf, X))

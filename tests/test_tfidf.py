@@ -48,3 +48,12 @@ def test_an_unseen_term_without_smoothing_is_refused():
         model = TfidfTransformer(smooth_idf=False).fit([[1, 0]])
     with pytest.raises(ValueError, match=r"unseen term.*row 0, column 1"):
         model.transform([[1, 1]])
+
+
+def test_large_and_fractional_counts_in_many_blocks(small_blocks):
+    X = np.random.default_rng(0).choice([0, 0, 0.5, 2, 255, 256, 1e6], (300, 9))
+    X[[0, 150, -1]] = 0
+    ours, theirs = (cls(sublinear_tf=True) for cls in (TfidfTransformer, peer.TfidfTransformer))
+    got = ours.fit_transform(X)
+    assert got.nnz == np.count_nonzero(X)
+    assert_allclose(got.toarray(), theirs.fit_transform(X).toarray())

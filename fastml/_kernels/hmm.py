@@ -14,6 +14,7 @@ from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     fma,
     lanes,
+    largest,
     load_as,
     minimum,
     peek,
@@ -28,6 +29,7 @@ from fastml._runtime.simd_math import log
 FLOOR = 1e-200
 CONTINUES, BEGINS, OUTSIDE = 0, 1, 2  # marks of a step; one outside the data begins a sequence too
 _BATCH_STEPS = 32
+_LARGEST_PRODUCT = 1e100  # one more scale, at most 1 / FLOOR, cannot overflow it
 
 
 class Lattice(NamedTuple):
@@ -82,7 +84,7 @@ def backward(
     """
     arrivals, offsets, filtered, scales, posteriors, message = lattice
     zero = zeros(filtered, PANEL_REGISTERS)
-    k, width = len(transposed), lanes(zero)
+    k, width, product = len(transposed), lanes(zero), zero + 1.0
     for t in range(stop - 1, start - 1, -1):
         here, after = t * k * width, (t + 1) * k * width
         mark, scale = load_as(zero, marks, t * width), load_as(zero, scales, t * width)
@@ -95,8 +97,11 @@ def backward(
             arrival = load_as(zero, arrivals, here + at) * scale * future
             store(arrivals, here + at, where(continues, arrival, 0.0))
             futures += future
-        step = load_as(zero, offsets, t * width) - log(scale)
-        add_to(sums, k * width, where(inside, step, 0.0))
+        add_to(sums, k * width, where(inside, load_as(zero, offsets, t * width), 0.0))
+        product *= where(inside, scale, 1.0)  # one logarithm serves many steps
+        if t == start or largest(product) > _LARGEST_PRODUCT:
+            add_to(sums, k * width, 0.0 - log(product))
+            product = zero + 1.0
         add_to(sums, (k + 1) * width, where(inside, scale * FLOOR * futures, 0.0))
         _propagate(arrivals, here, transposed, message)
         for j in range(k):
