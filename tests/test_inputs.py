@@ -115,3 +115,28 @@ def test_balanced_class_weights_count_sample_weight():
     weights = check_weights([1, 2, 1, 0], 4)
     factors = class_weights("balanced", np.arange(3), np.array([0, 0, 1, 2]), weights)
     assert_array_equal(factors, [2 / 3, 2, 0])
+
+
+@pytest.mark.parametrize("rows", [3, 100_000])
+@pytest.mark.parametrize("keep_fortran", [False, True])
+def test_frames_of_mixed_columns_keep_every_value(rows, keep_fortran):
+    count = np.arange(rows)
+    columns = {
+        "a": count / 7,
+        "b": count - 2**40,
+        "c": count % 3 == 0,
+        "d": np.uint64(count),
+    }
+    want = np.column_stack([column.astype(float) for column in columns.values()])
+    for frame in (pd.DataFrame(columns), pl.DataFrame(columns)):
+        assert_array_equal(check_matrix(frame, keep_fortran=keep_fortran), want)
+
+
+def test_polars_gaps_become_nan():
+    frame = pl.DataFrame({"a": [1, None], "b": [None, True], "c": [0.5, None]})
+    assert_array_equal(check_matrix(frame, allow_nan=True), [[1, np.nan, 0.5], [np.nan, 1, np.nan]])
+
+
+def test_a_long_frame_on_row_major_memory_is_read_in_place():
+    X = np.ones((100_000, 2))
+    assert np.shares_memory(check_matrix(pd.DataFrame(X, copy=False)), X)

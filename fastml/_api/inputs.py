@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from fastml._api.base import Estimator
 from fastml._api.dask_inputs import refuse_dask
+from fastml._api.frames import column_names, frame_values
 from fastml._api.sparse import canonical_csr
 from fastml._engines.matrix import frozen, row_major
 from fastml._kernels.rows import Array, Csr, Matrix, values
@@ -22,16 +23,6 @@ _BLAS_STAYS_SERIAL = 8192
 def float_dtype(dtype: np.dtype[Any]) -> type:
     """float32 stays float32, in either byte order; everything else becomes float64."""
     return np.float32 if dtype.char == "f" else np.float64
-
-
-def _frame_values(frame: Any) -> Array | None:
-    """A pandas frame of numbers, nullable or not, without a detour through Python objects."""
-    dtypes = set(frame.dtypes)
-    if not all(dtype.kind in "biuf" and not hasattr(dtype, "fill_value") for dtype in dtypes):
-        return None
-    single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes)
-    array: Array = frame.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
-    return array
 
 
 def _refuse_first_non_number(data: Any, name: str) -> None:
@@ -56,17 +47,15 @@ def place_of(X: Matrix, position: int) -> str:
     return _place(tuple(map(int, np.unravel_index(position, X.shape)))) or "row 0"
 
 
-def to_numbers(data: Any, name: str, ndim: int | None = 2) -> Any:
+def to_numbers(data: Any, name: str, ndim: int | None = 2, by_row: bool = False) -> Any:
     """A NumPy array of numbers in any layout, or a SciPy sparse matrix. Gaps become NaN."""
     if type(data) is np.ndarray and data.dtype.kind in "biuf" and ndim in (None, data.ndim):
         return data
     refuse_dask(data, name)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(float_dtype(data.dtype)), np.nan)
-    elif hasattr(data, "iloc") and data.ndim == 2 and (array := _frame_values(data)) is not None:
+    elif (array := frame_values(data, by_row)) is not None:
         data = array
-    elif hasattr(data, "get_columns") and set(map(str, data.dtypes)) == {"Float32"}:
-        data = np.asarray(data)  # polars, whose float32 scikit-learn would widen
     plain = type(data) is np.ndarray or sp.issparse(data)
     if plain and data.dtype.kind in "biuf" and ndim in (None, data.ndim):
         return data
@@ -130,7 +119,7 @@ def check_matrix(
     then calls `require_finite` for the message. With `keep_fortran`, a column-major array is not
     copied either: the caller gives kernels ``X.T`` where ``X.flags.c_contiguous`` is false.
     """
-    X = to_numbers(X, name)
+    X = to_numbers(X, name, by_row=not keep_fortran)
     _check_size(X.shape, name, min_rows)
     dtype = float_dtype(X.dtype)
     if isinstance(X, np.ndarray):
@@ -150,16 +139,17 @@ def check_matrix(
 def check_columns(estimator: Estimator, X: Any, n_features: int, reset: bool) -> None:
     """Record the number and names of X's columns, or hold X to the recorded ones."""
     state = estimator.__dict__
-    names, known = getattr(X, "columns", None), state.get("feature_names_in_")
-    if names is None and reset:
+    names, known = column_names(X), state.get("feature_names_in_")
+    if reset and names is None:
         state.pop("feature_names_in_", None)
         state["n_features_in_"] = n_features
         return
-    if not reset and n_features == state.get("n_features_in_"):
-        if names is None and known is None:
-            return
-        if names is not None and known is not None and list(names) == known.tolist():
-            return
+    if reset and names and set(map(type, names)) == {str} and len(set(names)) == n_features:
+        state.update(feature_names_in_=np.array(names, object), n_features_in_=n_features)
+        return
+    same_names = names is None if known is None else names == known.tolist()
+    if not reset and same_names and n_features == state.get("n_features_in_"):
+        return
     shaped = X if hasattr(X, "shape") else np.empty((0, n_features))
     # An ellipsis stands in for y, whose presence is checked with its values.
     validate_data(estimator, shaped, ..., reset=reset, skip_check_array=True)

@@ -34,6 +34,32 @@ def row_major(array: Array, dtype: DTypeLike) -> Array:
     return frozen(out)
 
 
+def row_major_of(columns: list[Array], dtype: DTypeLike) -> Array:
+    """Vectors of any types side by side. They meet in cache, so no second whole copy is made."""
+    out = np.empty((len(columns[0]), len(columns)), dtype)
+    chunk = max(512, 2**17 // len(columns))
+
+    def copy(start: int, stop: int) -> None:
+        for first in range(start, stop, chunk):
+            rows = slice(first, min(first + chunk, stop))
+            pieces = columns if rows == slice(0, len(out)) else [column[rows] for column in columns]
+            joined = np.concatenate(pieces, dtype=dtype, casting="unsafe")
+            out[rows] = joined.reshape(len(columns), -1).T
+
+    map_blocks(copy, len(out), len(columns))
+    return out
+
+
+def column_major_of(columns: list[Array], dtype: DTypeLike) -> Array:
+    out = np.empty((len(columns), len(columns[0])), dtype)
+
+    def copy(start: int, stop: int) -> None:
+        np.concatenate(columns[start:stop], out=out[start:stop].ravel(), casting="unsafe")
+
+    map_blocks(copy, len(columns), len(columns[0]) / 2)
+    return out.T
+
+
 def from_scipy(matrix: Any) -> Csr:
     """Wrap a SciPy CSR matrix that is known to be valid and canonical."""
     rows, columns = matrix.shape

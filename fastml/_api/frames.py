@@ -1,0 +1,53 @@
+"""Frames of numbers as matrices, without a detour through Python objects. Gaps become NaN."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._engines.matrix import column_major_of, row_major_of
+from fastml._kernels.rows import Array
+
+_POLARS_NUMBERS = {"Float32", "Float64", "Boolean"} | {
+    f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
+# pandas takes as long to hand out a column as to copy tens of thousands of its values.
+_LONG_PANDAS_COLUMN = 100_000
+
+
+def _from_pandas(frame: Any, by_row: bool) -> Array | None:
+    dtypes = set(frame.dtypes)
+    if not all(dtype.kind in "biuf" and not hasattr(dtype, "fill_value") for dtype in dtypes):
+        return None
+    single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes)
+    wanted = np.float32 if single else np.float64
+    plain = all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    if by_row and plain and len(frame) >= _LONG_PANDAS_COLUMN and frame.shape[1] > 1:
+        columns = [column.to_numpy() for _, column in frame.items()]
+        if all(column.flags.contiguous for column in columns):  # else it may be row-major already
+            return row_major_of(columns, wanted)
+    array: Array = frame.to_numpy(wanted, na_value=np.nan)
+    return array
+
+
+def _from_polars(frame: Any, by_row: bool) -> Array | None:
+    kinds = {type(dtype).__name__ for dtype in frame.dtypes}
+    if not (kinds and kinds <= _POLARS_NUMBERS):
+        return None
+    # With gaps, polars gives booleans as objects, among which NumPy reads None as NaN.
+    columns = [column.to_numpy() for column in frame.get_columns()]
+    wanted = np.float32 if kinds == {"Float32"} else np.float64
+    return (row_major_of if by_row else column_major_of)(columns, wanted)
+
+
+def frame_values(data: Any, by_row: bool) -> Array | None:
+    """None for anything but a frame of numbers. `by_row` asks for rows where that saves a copy."""
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return _from_pandas(data, by_row)
+    return _from_polars(data, by_row) if hasattr(data, "get_columns") else None
+
+
+def column_names(X: Any) -> list[Any] | None:
+    names = getattr(X, "columns", None)
+    if names is None:
+        return None
+    return names.tolist() if hasattr(names, "tolist") else list(names)
