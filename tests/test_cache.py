@@ -35,7 +35,8 @@ class Project:
 
     def __init__(self, root):
         self.root, self.cache = root, root / "cache"
-        shutil.copytree(Path(fastml.__file__).parent / "_runtime", root / "fastml/_runtime")
+        for floor in ("_runtime", "_ext"):
+            shutil.copytree(Path(fastml.__file__).parent / floor, root / "fastml" / floor)
         (root / "fastml/_kernels").mkdir()
         (root / "fastml/__init__.py").touch()
         (root / "fastml/_kernels/caller.py").write_text(CALLER)

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastml
 from fastml.__main__ import main
+from fastml._ext.handover import Bell
 from fastml._runtime import config, progress
 from fastml._runtime.blas import serial_blas
 from fastml._runtime.pool import checkpoint, reduce_blocks, row_blocks, run_tasks
@@ -134,3 +135,21 @@ def test_info_and_warmup(capsys):
     with pytest.raises(SystemExit):
         main(["warmup", "KMean"])
     assert "no estimator or module is called KMean" in capsys.readouterr().err
+
+
+def test_a_bell_is_heard_only_if_it_rings_during_the_wait():
+    bell, heard = Bell(), threading.Event()
+    bell.ring()
+    assert not bell.listen()
+
+    def listen():
+        while not bell.listen():
+            pass
+        heard.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    for _ in range(60_000):
+        bell.ring()
+        if heard.wait(0.001):
+            break
+    assert heard.is_set()

@@ -24,10 +24,10 @@ from fastml._runtime.simd import (
     peek,
     poke,
     prefetch,
+    quad,
     store,
     zeros,
 )
-from fastml._runtime.simd_quad import quad
 from fastml._runtime.vector import REGISTER_BITS
 
 VECTOR_REGISTERS = 2 if REGISTER_BITS == 128 else 1  # so that a vector holds four columns

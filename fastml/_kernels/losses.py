@@ -19,13 +19,13 @@ from fastml._runtime.simd import (
     load_as,
     maximum,
     minimum,
+    single,
     splat,
     store,
     total,
     where,
 )
 from fastml._runtime.simd_math import exp, log
-from fastml._runtime.simd_single import single
 from fastml._runtime.vector import Vector
 
 HINGE, SQUARED_HINGE, MODIFIED_HUBER, LOG, SOFTMAX = range(5)

@@ -25,12 +25,12 @@ from fastml._runtime.simd import (
     peek,
     poke,
     prefetch,
+    single,
     splat,
     store,
     total,
     zeros,
 )
-from fastml._runtime.simd_single import single
 from fastml._runtime.vector import Vector
 
 

@@ -16,12 +16,12 @@ from fastml._runtime.simd import (
     minimum,
     peek,
     poke,
+    single,
     store,
     where,
     zeros,
 )
 from fastml._runtime.simd_math import exp, log
-from fastml._runtime.simd_single import single
 
 _CHUNK = 2048  # elements that stay in the first cache
 

@@ -23,7 +23,7 @@ from fastml._runtime.simd import (
     where,
     zeros,
 )
-from fastml._runtime.simd_exp2 import exp2_decay
+from fastml._runtime.simd_math import exp2_decay
 
 POWER_OF_TWO, POLYNOMIAL, TANH = range(3)
 STRIDE_REGISTERS = 4  # enough independent work to hide the latency of a power of two

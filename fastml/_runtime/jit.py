@@ -4,16 +4,15 @@ Compiled code runs without the GIL and without reference counts, which would be 
 on arrays that threads share. So it cannot allocate: callers pass results and scratch space in.
 """
 
-import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeVar, cast, overload
 
 import numba
 from numba import extending
-from numba.core import codegen, compiler
 
 from fastml._runtime.cache import KernelCache
+from fastml._runtime.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,31 +22,6 @@ Math = Literal["exact", "fused", "reordered"]
 _MATH_FLAGS = {"exact": False, "fused": {"contract"}, "reordered": {"contract", "reassoc"}}
 
 
-class _OptimisedOnce(codegen.JITCodeLibrary):
-    """Numba's two early LLVM runs serve to prune reference counts, and there are none here."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
-
-
-class _Pipeline(compiler.Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        # Compiling makes many short-lived objects, and each full collection walks the whole heap.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
-
-
 def _options(math: Math) -> dict[str, Any]:
     return {
         "nogil": True,
@@ -55,7 +29,7 @@ def _options(math: Math) -> dict[str, Any]:
         "fastmath": _MATH_FLAGS[math],
         "no_cfunc_wrapper": True,
         "_nrt": False,
-        "pipeline_class": _Pipeline,
+        "pipeline_class": Pipeline,
     }
 
 

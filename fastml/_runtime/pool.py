@@ -10,6 +10,7 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from fastml._ext.handover import Bell
 from fastml._runtime.blas import serial_blas
 from fastml._runtime.config import thread_count
 
@@ -21,6 +22,7 @@ _WORTH_A_THREAD = 150_000
 _LONGEST_BLOCK = 50_000_000  # kernels do not see Ctrl-C
 
 _inboxes: dict[int, SimpleQueue[Callable[[], None]]] = {}
+_offered = Bell()
 _enclosing_jobs: ContextVar[tuple["_Job", ...]] = ContextVar("enclosing_jobs", default=())
 
 
@@ -42,6 +44,7 @@ class _Job:
         self.work, self.tasks = work, tasks
         self.results: list[Any] = [None] * len(tasks)
         self.errors: list[BaseException] = []
+        self.helper_left = Bell()
         self._claims = count()
 
     def drain(self) -> None:
@@ -56,6 +59,8 @@ class _Job:
 
 def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
     while True:
+        if inbox.empty():
+            _offered.listen()
         inbox.get()()
 
 
@@ -69,10 +74,11 @@ def _inbox(threads: int) -> SimpleQueue[Callable[[], None]]:
     return inbox
 
 
-def _assist(busy: threading.Lock, offer: list[Callable[[], None]]) -> None:
+def _assist(busy: threading.Lock, offer: list[Callable[[], None]], left: Bell) -> None:
     with busy:
         if offer:
             offer[0]()
+    left.ring()
 
 
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -95,13 +101,16 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
     def dismiss() -> None:
         # A worker that has not started is not waited for, so nested jobs cannot deadlock.
         for busy, offer in offers:
+            while busy.locked() and job.helper_left.listen():
+                pass
             with busy:
                 offer.clear()
 
     with serial_blas:
         try:
             for busy, offer in offers:
-                inbox.put(partial(_assist, busy, offer))
+                inbox.put(partial(_assist, busy, offer, job.helper_left))
+            _offered.ring()
             copy_context().run(job.drain)
             dismiss()
         except BaseException as interrupt:

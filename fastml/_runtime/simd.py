@@ -93,6 +93,20 @@ def zeros(_: Any, kind: Any, registers: Any) -> Any:
 
 
 @intrinsic
+def quad(_: Any, array: Any) -> Any:
+    """Four zeros of an array's element type, whatever the width of a register."""
+    result = VectorType(array.dtype, 4)
+    return result(array), lambda context, *_: ir.Constant(context.get_value_type(result), None)
+
+
+@intrinsic
+def single(_: Any, scalar: Any) -> Any:
+    """A vector whose only lane is `scalar`. ``lane(vector, 0)`` is the way back; both are free."""
+    result = VectorType(types.unliteral(scalar), 1)
+    return result(scalar), lambda c, b, _, args: coerce(c, b, args[0], scalar, result)
+
+
+@intrinsic
 def splat(_: Any, like: Any, scalar: Any) -> Any:
     """`scalar` in every lane of a vector like `like`."""
     return like(like, scalar), lambda c, b, _, args: coerce(c, b, args[1], scalar, like)
