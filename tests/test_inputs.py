@@ -140,3 +140,12 @@ def test_polars_gaps_become_nan():
 def test_a_long_frame_on_row_major_memory_is_read_in_place():
     X = np.ones((100_000, 2))
     assert np.shares_memory(check_matrix(pd.DataFrame(X, copy=False)), X)
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_a_series_is_a_target_but_no_matrix(series):
+    assert_array_equal(check_targets(series([3, 4]), 2), [3.0, 4.0])
+    with pytest.raises(ValueError, match="NaN at row 1"):
+        check_targets(series([True, None]), 2)
+    with pytest.raises(ValueError, match=r"2D array|2-dimensional"):
+        check_matrix(series([3, 4]))

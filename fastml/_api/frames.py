@@ -40,10 +40,20 @@ def _from_polars(frame: Any, by_row: bool) -> Array | None:
 
 
 def frame_values(data: Any, by_row: bool) -> Array | None:
-    """None for anything but a frame of numbers. `by_row` asks for rows where that saves a copy."""
-    if hasattr(data, "iloc") and data.ndim == 2:
+    """None for anything but a frame or series of numbers.
+
+    `by_row` asks for a row-major matrix where that saves a copy.
+    """
+    if hasattr(data, "get_columns"):
+        return _from_polars(data, by_row)
+    if hasattr(data, "select_dtypes"):
         return _from_pandas(data, by_row)
-    return _from_polars(data, by_row) if hasattr(data, "get_columns") else None
+    kind = getattr(data, "dtype", None)
+    plain = isinstance(kind, np.dtype) and kind.kind in "biuf"
+    if hasattr(data, "to_frame") and (plain or type(kind).__name__ in _POLARS_NUMBERS):
+        # polars gives short integers with gaps as float32.
+        return np.asarray(data.to_numpy(), np.float32 if str(kind).lower() == "float32" else float)
+    return None
 
 
 def column_names(X: Any) -> list[Any] | None:

@@ -13,7 +13,8 @@ from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
 from fastml._runtime.jit import inline, kernel, specialise
-from fastml._runtime.simd import minimum, peek, prefetch
+from fastml._runtime.simd import lanes, minimum, peek, prefetch
+from fastml._runtime.vector import REGISTER_BITS
 
 Array = NDArray[Any]
 # Widens an index read from an array, so that helpers compile for one integer type.
@@ -91,7 +92,7 @@ def _(X: Any) -> Any:
 def prefetch_row(X: Matrix, i: int, lines: int) -> None:
     """Start reading row i, or its first so many cache lines."""
     start, stop = row_span(X, i)
-    line = 64 // values(X).itemsize
+    line = lanes(values(X)) * (512 // REGISTER_BITS)  # a constant, which `itemsize` is not
     for position in range(start, minimum(stop + line - 1, start + lines * line), line):
         prefetch(values(X), position)
 
