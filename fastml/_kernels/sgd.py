@@ -25,13 +25,13 @@ from fastml._runtime.simd import (
     peek,
     poke,
     prefetch,
+    single,
     splat,
     store,
     total,
     where,
     zeros,
 )
-from fastml._runtime.simd_single import single
 from fastml._runtime.vector import Vector
 
 CONSTANT, OPTIMAL, INVERSE_SCALING, PASSIVE_AGGRESSIVE_1, PASSIVE_AGGRESSIVE_2 = range(5)
