@@ -75,7 +75,8 @@ def _weights(sample_weight: Any, from_samples: bool, n_rows: int = 0) -> Array |
     return None if sample_weight is None else check_weights(sample_weight, n_rows)
 
 
-def _distribution(p: Any, name: str, from_samples: bool, sample_weight: Any = None) -> Array:
+def _masses(p: Any, name: str, from_samples: bool, sample_weight: Any = None) -> Array:
+    """In proportion to the probabilities."""
     if from_samples:
         codes = _codes(p, name)
         masses = np.bincount(codes, _weights(sample_weight, from_samples, len(codes)))
@@ -83,8 +84,13 @@ def _distribution(p: Any, name: str, from_samples: bool, sample_weight: Any = No
         _weights(sample_weight, from_samples)
         masses = np.atleast_1d(check_shaped(p, name))
         require_non_negative(masses, name)
-        if not masses.any():
+        if not masses.max():
             raise ValueError(f"Every entry of {name} is zero, so it is no distribution.")
+    return masses
+
+
+def _distribution(p: Any, name: str, from_samples: bool, sample_weight: Any = None) -> Array:
+    masses = _masses(p, name, from_samples, sample_weight)
     return np.asarray(masses / masses.sum())
 
 
@@ -100,7 +106,7 @@ def _by_label(p: Any, q: Any) -> tuple[Any, Any]:
 
 
 def _aligned(p: Any, q: Any, from_samples: bool) -> tuple[Array, Array]:
-    """Two distributions over the same outcomes."""
+    """Flat `_masses` of two distributions over the same outcomes."""
     if from_samples:
         refuse_dask(p, "p")
         refuse_dask(q, "q")
@@ -114,10 +120,10 @@ def _aligned(p: Any, q: Any, from_samples: bool) -> tuple[Array, Array]:
         p, q = (np.bincount(part, minlength=codes.max() + 1) for part in np.split(codes, [len(p)]))
     elif hasattr(p, "iloc") and hasattr(q, "iloc") and p.ndim == q.ndim:
         p, q = _by_label(p, q)
-    p, q = _distribution(p, "p", False), _distribution(q, "q", False)
+    p, q = _masses(p, "p", False), _masses(q, "q", False)
     if p.shape != q.shape:
         raise ValueError(f"p has shape {p.shape}, but q has shape {q.shape}.")
-    return p, q
+    return p.ravel(), q.ravel()
 
 
 def _joint(x: Any, y: Any, from_samples: bool, sample_weight: Any) -> contingency.Table:
@@ -166,7 +172,7 @@ def entropy(
     >>> entropy(["heads", "tails"], from_samples=True, unit="bits")
     1.0
     """
-    return contingency.entropy(_distribution(p, "p", from_samples, sample_weight)) / _nats_in(unit)
+    return contingency.entropy(_masses(p, "p", from_samples, sample_weight)) / _nats_in(unit)
 
 
 def gini_impurity(p: Any, *, from_samples: bool = False, sample_weight: Any = None) -> float:
@@ -191,7 +197,9 @@ def cross_entropy(p: Any, q: Any, *, from_samples: bool = False, unit: str = "na
     >>> cross_entropy([1, 0], [0.25, 0.75], unit="bits")
     2.0
     """
-    return 0.0 - float(xlogy(*_aligned(p, q, from_samples)).sum()) / _nats_in(unit)
+    p, q = _aligned(p, q, from_samples)
+    total = q.sum()
+    return 0.0 - contingency.mean_log(p, lambda rows: q[rows] / total) / _nats_in(unit)
 
 
 def kl_divergence(p: Any, q: Any, *, from_samples: bool = False, unit: str = "nats") -> float:
@@ -203,7 +211,12 @@ def kl_divergence(p: Any, q: Any, *, from_samples: bool = False, unit: str = "na
     >>> kl_divergence([1, 0], [0.5, 0.5], unit="bits")
     1.0
     """
-    return max(float(rel_entr(*_aligned(p, q, from_samples)).sum()), 0.0) / _nats_in(unit)
+    p, q = _aligned(p, q, from_samples)
+    scale = p.sum() / q.sum()
+    nats = -contingency.mean_log(p, lambda rows: q[rows] * scale / p[rows])
+    if not math.isfinite(nats):  # perhaps only a ratio that left the range of floats
+        nats = float(rel_entr(p / p.sum(), q / q.sum()).sum())
+    return max(0.0, nats) / _nats_in(unit)
 
 
 def joint_entropy(

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
 from fastml._api import params
@@ -18,6 +17,7 @@ from fastml._api.wrapping import PROBABILISTIC, Wrapper
 from fastml._engines.matrix import to_scipy
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
+from fastml.model_selection._folds import take
 
 __all__ = ["SelfTrainingClassifier"]
 
@@ -70,7 +70,7 @@ class SelfTrainingClassifier(ClassifierMixin, Wrapper):
     """
 
     _rules: ClassVar[dict[str, params.Rule]] = {
-        "estimator": PROBABILISTIC,
+        "estimator": params.has_methods("fit"),
         "threshold": params.real(0, 1, "[)"),
         "criterion": params.one_of("threshold", "k_best"),
         "k_best": params.integer(1),
@@ -96,7 +96,7 @@ class SelfTrainingClassifier(ClassifierMixin, Wrapper):
 
     def _fit_labelled(self, X: Any, weights: Array | None) -> None:
         rows = np.flatnonzero(self.labeled_iter_ >= 0)
-        some = X if len(rows) == len(self.labeled_iter_) else _safe_indexing(X, rows)
+        some = X if len(rows) == len(self.labeled_iter_) else take(X, rows)
         self._fit_estimator(
             some, self.transduction_[rows], None if weights is None else weights[rows]
         )
@@ -123,7 +123,12 @@ class SelfTrainingClassifier(ClassifierMixin, Wrapper):
             raise ValueError("y holds no labelled row to start from.")
         if not self.labeled_iter_.any():
             warnings.warn("y contains no unlabeled samples", UserWarning, stacklevel=3)
+        if self.criterion == "k_best" and self.k_best > np.count_nonzero(self.labeled_iter_):
+            message = "k_best exceeds the number of unlabelled rows, so one round labels them all."
+            warnings.warn(message, UserWarning, stacklevel=3)
         self._fit_labelled(X, weights)
+        if self.labeled_iter_.any():  # a stack of models may gain its methods only in the fit
+            PROBABILISTIC.check("estimator", self.estimator_, type(self).__name__)
         self.termination_condition_ = "all_labeled"
         with Progress("Self-training", self.max_iter, "round") as progress:
             while len(open_rows := np.flatnonzero(self.labeled_iter_ < 0)):
@@ -131,7 +136,7 @@ class SelfTrainingClassifier(ClassifierMixin, Wrapper):
                     self.termination_condition_ = "max_iter"
                     break
                 self.n_iter_ += 1
-                posteriors = self._posteriors(_safe_indexing(X, open_rows))
+                posteriors = self._posteriors(take(X, open_rows))
                 chosen = self._confident(posteriors.max(1))
                 if not len(chosen):
                     self.termination_condition_ = "no_change"
@@ -148,18 +153,23 @@ class SelfTrainingClassifier(ClassifierMixin, Wrapper):
         return self
 
     def predict(self, X: Any) -> Array:
+        """Call `predict` of `estimator_`."""
         self._require_fitted()
         return self.estimator_.predict(X)
 
+    @available_if(_wrapped_has("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
+        """Call `predict_proba` of `estimator_`."""
         return self._posteriors(X)
 
     @available_if(_wrapped_has("predict_log_proba"))
     def predict_log_proba(self, X: Any) -> Array:
+        """Call `predict_log_proba` of `estimator_`."""
         self._require_fitted()
         return self.estimator_.predict_log_proba(X)
 
     @available_if(_wrapped_has("decision_function"))
     def decision_function(self, X: Any) -> Array:
+        """Call `decision_function` of `estimator_`."""
         self._require_fitted()
         return self.estimator_.decision_function(X)

@@ -231,6 +231,19 @@ def test_score():
         assert_allclose(model.score(cut(X), cut(y), cut(WEIGHTS)), want)
 
 
+def test_scores_that_sum_or_average_over_rows():
+    for model in (KMeans(3, random_state=0), GaussianMixture(2, random_state=0), PCA(2)):
+        assert_allclose(model.fit(X).score(cut(X)), model.score(X))
+    means = KMeans(3, random_state=0).fit(X)
+    assert_allclose(means.score(cut(X), None, cut(WEIGHTS)), means.score(X, None, WEIGHTS))
+    chain, lengths = GaussianHMM(2, random_state=0).fit(X), [30, 270, 100, 200]
+    assert_allclose(chain.score(cut(X), lengths), chain.score(X, lengths))
+    search = GridSearchCV(GaussianNB(), {}).fit(X, LABELS)
+    assert_allclose(search.score(cut(X), cut(LABELS)), search.score(X, LABELS))
+    with pytest.raises(TypeError, match="is a Dask"):
+        search.set_params(scoring="balanced_accuracy").score(cut(X), LABELS)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -238,7 +251,7 @@ def test_score():
         (lambda: MiniBatchKMeans().partial_fit(UNTOUCHABLE), "MiniBatchKMeans cannot"),
         (lambda: Ridge().fit(X, UNTOUCHABLE), "y is a Dask"),
         (lambda: Ridge().fit(X, TARGET, sample_weight=UNTOUCHABLE), "sample_weight is a Dask"),
-        (lambda: Ridge().fit(X, X).score(X, UNTOUCHABLE), "y is a Dask"),
+        (lambda: Ridge().fit(X, X).score(X, UNTOUCHABLE), "y_true is a Dask"),
         (lambda: metrics.accuracy_score(LABELS, UNTOUCHABLE[:, 0]), "is a Dask"),
         (lambda: metrics.r2_score(UNTOUCHABLE, X), "is a Dask"),
         (lambda: cross_val_score(Ridge(), UNTOUCHABLE, TARGET), "X is a Dask"),

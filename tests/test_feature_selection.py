@@ -162,3 +162,31 @@ def test_self_training_on_text_with_string_labels():
     assert model.fit(texts, ["up", "down", -1, -1]).transduction_.tolist() == ["up", "down"] * 2
     with pytest.raises(ValueError, match="string '-1'"):
         model.fit(texts, np.array(["up", "down", -1, -1]))
+
+
+@pytest.mark.parametrize(
+    "dtypes", [float, np.float32, int, {"a": int, "b": float, "c": np.float32}]
+)
+def test_chosen_columns_keep_their_types(dtypes):
+    X, y = regression(0, d=3)
+    frame = pd.DataFrame(10 * X, columns=list("abc")).astype(dtypes)
+    for table in (frame, frame.to_numpy()):
+        ours, theirs = (
+            cls(Ridge(), n_features_to_select=2).fit(table, y)
+            for cls in (SequentialFeatureSelector, peer.SequentialFeatureSelector)
+        )
+        chosen = ours.transform(table)
+        assert_array_equal(chosen, theirs.transform(table), strict=True)
+        assert_array_equal(ours.inverse_transform(chosen), theirs.inverse_transform(chosen))
+        got, want = (m.set_output(transform="pandas").transform(table) for m in (ours, theirs))
+        pd.testing.assert_frame_equal(got, want)
+
+
+def test_self_training_needs_probabilities_only_for_unlabelled_rows():
+    X, y = load_iris(return_X_y=True)
+    model = SelfTrainingClassifier(peer_models.RidgeClassifier())
+    assert not hasattr(model.fit(X, y), "predict_proba")
+    with pytest.raises(ValueError, match="predict_proba"):
+        model.fit(X, np.r_[-1, y[1:]])
+    with pytest.warns(UserWarning, match="k_best"):
+        SelfTrainingClassifier(GaussianNB(), criterion="k_best").fit(X, np.r_[-1, y[1:]])

@@ -275,3 +275,22 @@ def test_hard_input_gives_the_right_value():
 def test_bad_input_names_its_cause(name, args, message):
     with pytest.raises(ValueError, match=message):
         getattr(metrics, name)(*args)
+
+
+def test_sequences_of_labels_are_refused():
+    ragged = np.array([[], [1, 2]], object)
+    with pytest.raises(ValueError, match="y_true holds sequences"):
+        metrics.f1_score(ragged, ragged)
+
+
+def test_huge_whole_weights_do_not_wrap_around():
+    assert (
+        metrics.confusion_matrix([0, 0, 1], [0, 0, 1], sample_weight=[2**62] * 3)[0, 0] == 2.0**63
+    )
+
+
+def test_the_area_under_a_long_curve():
+    x = np.linspace(1, 0, 200_001)
+    assert metrics.auc(x, x**2) == approx(1 / 3)
+    with pytest.raises(ValueError, match="neither"):
+        metrics.auc(np.r_[x, 1], np.r_[x, 1])

@@ -350,3 +350,11 @@ def test_no_file_allocates_past_the_stated_limit():
             tracemalloc.stop()
         allowance = 50e6 if words == "distributions" else 1e6
         assert peak < 100 * len(contents) + allowance, words
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    (path := tmp_path / "model").write_bytes(b"old")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        fastml.save(Ridge(), path)
+    assert path.read_bytes() == b"old"

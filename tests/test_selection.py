@@ -104,7 +104,7 @@ def settings_of(model):
 class Outputs:
     """Keeps the shared answer, and what the model says when it is asked in the ordinary way."""
 
-    raises = True
+    raises = shows_rows = True
 
     def __call__(self, fitted):
         method = telling_method(fitted.sketch)
@@ -282,3 +282,23 @@ def test_the_global_seed_gives_the_same_bits_at_any_thread_count(case, small_blo
             table = shared_outputs(estimator, grid, X, y, ms.KFold(3).split(X))
         found.append([outcome.test for row in table for outcome in row])
     assert_array_equal(*found)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "name", "values", "shape", "scoring"),
+    [
+        (SVC(gamma=1e-9), "C", [1, 100], (300, 5), "roc_auc"),
+        (SVC(gamma=1e4), "C", [0.01, 1, 100], (301, 5), "accuracy"),
+        (LogisticRegression(), "C", [1, 1e3, 1e6], (90, 200), "neg_log_loss"),
+        (Lasso(), "alpha", [0.1, 1e-3, 1e-4], (60, 200), "r2"),
+    ],
+)
+def test_candidates_that_the_tolerance_leaves_open_score_as_refits(
+    model, name, values, shape, scoring
+):
+    y = np.arange(shape[0]) % 2
+    X = np.random.default_rng(0).normal(size=shape) + y[:, None] / 2
+    options = {"param_name": name, "param_range": values, "cv": 3, "scoring": scoring}
+    want = sklearn.model_selection.validation_curve(model, X, y, **options)
+    assert_allclose(ms.validation_curve(model, X, y, **options)[1], want[1], rtol=1e-3)

@@ -18,13 +18,17 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import fbeta_score, get_scorer, make_scorer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
+import fastml
+from fastml import metrics
 from fastml import model_selection as ours
+from fastml._runtime.config import thread_count
 from fastml.cluster import KMeans
 from fastml.linear_model import LogisticRegression, Ridge
-from fastml.model_selection import _scoring
+from fastml.metrics._scorers import _NAMED
 from fastml.naive_bayes import GaussianNB, MultinomialNB
 from fastml.neighbors import KNeighborsClassifier
 from fastml.preprocessing import StandardScaler
@@ -67,14 +71,60 @@ def test_signatures(name):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
-@pytest.mark.parametrize("name", [*_scoring._OF_PREDICTIONS, *_scoring._OF_CONFIDENCES])
+@pytest.mark.parametrize("name", [name for name in _NAMED if "samples" not in name])
 def test_named_scorers_are_scikit_learns(name):
     model = LogisticRegression().fit(X[:60], y[:60], WEIGHTS[:60])
     search = ours.GridSearchCV(
         LogisticRegression(), {}, scoring=name, cv=[(range(60), range(60, 90))]
     )
-    want = get_scorer(name)(model, X[60:], y[60:], sample_weight=WEIGHTS[60:])
-    assert search.fit(X, y, sample_weight=WEIGHTS).best_score_ == pytest.approx(want)
+    weights = {} if name.endswith("_score") or "ovo" in name else {"sample_weight": WEIGHTS}
+    model = model if weights else model.fit(X[:60], y[:60])
+    want = get_scorer(name)(model, X[60:], y[60:], **{k: w[60:] for k, w in weights.items()})
+    assert search.fit(X, y, **weights).best_score_ == pytest.approx(want)
+    assert search.score(X, y) == pytest.approx(get_scorer(name)(search, X, y))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        (y + 1, ["roc_auc", "average_precision", "neg_log_loss", "f1"]),  # 1 is the first class
+        (np.array(["no", "yes"])[y], ["roc_auc", "neg_log_loss"]),
+        (y + (X[:, 0] > 0), [name for name in _NAMED if name.startswith("roc_auc_")]),
+        (np.c_[y, X[:, :2] > 0], ["roc_auc", "average_precision", "f1_samples"]),
+    ],
+)
+def test_named_scorers_read_the_right_columns(labels, names):
+    for model in [KNeighborsClassifier(), LogisticRegression()][: 3 - labels.ndim]:
+        model.fit(X, labels)
+        for name in names:
+            want = get_scorer(name)(model, X, labels)
+            assert _NAMED[name](model, X, labels) == pytest.approx(want), name
+
+
+def test_a_metric_is_no_scorer():
+    with pytest.raises(ValueError, match="make_scorer"):
+        ours.cross_val_score(Ridge(), X, target, scoring=metrics.r2_score)
+
+
+def test_a_candidates_n_jobs_adds_no_threads():
+    def threads(model, X, y):
+        with model._threads():
+            return thread_count()
+
+    with fastml.config_context(n_threads=2):
+        assert (
+            ours.cross_val_score(KNeighborsClassifier(n_jobs=7), X, y, scoring=threads).max() <= 2
+        )
+
+
+def test_any_two_labels_in_each_column_make_a_multilabel_target():
+    model, labels = OneVsRestClassifier(GaussianNB()), np.c_[y, X[:, 0] > 0]
+    got, want = (
+        ours.cross_val_predict(model, X, each, method="predict_proba")
+        for each in (labels + 1, labels)
+    )
+    assert_array_equal(got, want)
 
 
 @pytest.mark.parametrize(

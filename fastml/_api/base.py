@@ -2,7 +2,7 @@
 
 from abc import ABCMeta
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import wraps
 from operator import is_
 from typing import Any, ClassVar, TypeVar, cast
@@ -19,7 +19,7 @@ from fastml._api.params import Rule
 from fastml._engines.matrix import frozen
 from fastml._kernels.rows import Array
 from fastml._runtime.blas import serial_blas
-from fastml._runtime.config import config_context
+from fastml._runtime.config import n_jobs_context
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Derived = TypeVar("Derived")
@@ -41,6 +41,7 @@ class Estimator(BaseEstimator, metaclass=_NoticesDask):
     _rules: ClassVar[dict[str, Rule]] = {}
     _trains_on_dask: ClassVar[bool] = False  # whether `fit` and its kin handle a Dask X
     _reads_sequences: ClassVar[bool] = False  # whether a row's prediction depends on its neighbours
+    _score_over_rows: ClassVar[str | None] = None  # "sum" or "mean", if `score` is one of those
 
     @classmethod
     def _warmup_example(cls) -> "Estimator | None":
@@ -54,8 +55,7 @@ class Estimator(BaseEstimator, metaclass=_NoticesDask):
 
     def _threads(self) -> AbstractContextManager[None]:
         """A context in which `n_jobs`, where the estimator has it set, limits the pool."""
-        n_jobs = getattr(self, "n_jobs", None)
-        return nullcontext() if n_jobs is None else config_context(n_threads=n_jobs)
+        return n_jobs_context(getattr(self, "n_jobs", None))
 
     def _require_fitted(self) -> None:
         if "n_features_in_" not in self.__dict__:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from operator import getitem
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,6 +23,8 @@ from fastml._api.dask_inputs import (
     sources_of,
 )
 from fastml._engines.partitions import Sources, as_task, new_name
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _ROW_BY_ROW = (
     "predict", "predict_proba", "predict_log_proba", "predict_joint_log_proba", "score_samples",
@@ -135,8 +137,6 @@ def _over_blocks(name: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> An
     graph, pieces, places, _ = sources
     # A copy, so that a later fit does not change the result; one node, so that it is sent once.
     model = copy.copy(model)
-    if hasattr(model, "n_jobs"):
-        model.n_jobs = None  # a task has one thread
     shared, label = DataNode(new_name("model"), model), new_name(name)
     graph[shared.key] = shared
     for index, ((rows,), place) in enumerate(zip(pieces, places, strict=True)):
@@ -149,15 +149,22 @@ def _fit_then(name: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     return getattr(model.fit(X, *args, **kwargs), name)(X)
 
 
-def _refuse(model: Any, X: Any, *args: Any, **kwargs: Any) -> None:
-    refuse_dask(X, "X")
+def _score(model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+    from fastml._api.partitioned_scores import score_over_rows  # which needs the base class
+
+    if model._score_over_rows is None:
+        refuse_dask(X, "X")
+    if model._reads_sequences:
+        X, groups = _whole_sequences(as_table(X), args[0] if args else kwargs.get("lengths"))
+        return score_over_rows(model, X, groups)
+    return score_over_rows(model, as_table(X), None, *args, **kwargs)
 
 
 _ON_DASK: dict[str, Callable[..., Any]] = {
     **{name: partial(_over_blocks, name) for name in _ROW_BY_ROW},
     "fit_transform": partial(_fit_then, "transform"),
     "fit_predict": partial(_fit_then, "predict"),
-    "score": _refuse,
+    "score": _score,
 }
 
 
@@ -178,11 +185,17 @@ def _is_diverted(method: Any) -> bool:
     return getattr(method, "diverts", None) is method  # `wraps` copies the mark to other wrappers
 
 
+def notices_dask(method: Method) -> Method:
+    """Mark a method that handles a Dask X itself."""
+    method.notices_dask = True  # type: ignore[attr-defined]
+    return method
+
+
 def divert_dask(cls: type) -> None:
     """Make the prediction methods of a class, its own and its mixins', notice a Dask X."""
     for name, on_dask in _ON_DASK.items():
         method: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-        if getattr(method, "__module__", None) == "fastml._api.scores":  # which notice it too
+        if getattr(method, "notices_dask", False):
             continue
         if isinstance(method, FunctionType):
             if not _is_diverted(method):

@@ -55,6 +55,8 @@ def check_classes(y: Any, name: str, n_rows: int | None = None) -> Any:
     """1-D labels, or a multilabel indicator as a dense or sparse boolean matrix."""
     refuse_dask(y, name)
     array = y if y is None or sp.issparse(y) else np.asarray(y)
+    if getattr(array, "dtype", None) == np.dtype(object) and array.size and np.ndim(array.flat[0]):
+        raise ValueError(f"{name} holds sequences. Give several labels as a matrix of 0 and 1.")
     if np.ndim(array) == 2 and (array.shape[1] > 1 or sp.issparse(y)):
         labels = _indicator(y if np.ma.isMaskedArray(y) else array, name)
     elif np.ndim(array) == 2:

@@ -1,6 +1,7 @@
-"""A classifier's accuracy or a regressor's R² on a Dask X, from sums over its blocks."""
+"""An estimator's score on a Dask X, from sums over its blocks."""
 
 import math
+import operator
 from functools import partial
 from typing import Any
 
@@ -44,3 +45,27 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
         1 - error / spread if spread else float(error == 0)
         for error, spread in zip(errors, found.variance[:count], strict=True)
     ) / count  # fmt: skip
+
+
+def _score_block(model: Any, lengths: Any, index: int, X: Any, y: Any, weights: Any) -> Any:
+    """The block's share of the score, and of the weight."""
+    if not (n_rows := X.shape[0]):
+        return None
+    if not (mass := check_weights(weights, n_rows, allow_zero=True).sum()):
+        return None
+    extra = {} if weights is None else {"sample_weight": weights}
+    found = model.score(X, lengths[index] if lengths else y, **extra)
+    return np.array([found * mass if model._score_over_rows == "mean" else found, mass])
+
+
+def score_over_rows(
+    model: Any, X: Any, lengths: Any, y: Any = None, sample_weight: Any = None
+) -> float:
+    """A score that sums or averages over rows. `lengths` has each block's sequences, if any."""
+    model._require_fitted()
+    sources = sources_of(X, y=y, sample_weight=sample_weight)
+    measure = partial(_score_block, model, lengths)
+    found = fold_sources(sources, measure, None, operator.add, "score")
+    if found is None:
+        raise ValueError("There is no row of positive weight to score.")
+    return float(found[0] / found[1] if model._score_over_rows == "mean" else found[0])

@@ -13,6 +13,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from fastml._api import partitioned_scores
 from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import require_finite
+from fastml._api.lazy import notices_dask
 from fastml._api.metric_inputs import check_label_pair, check_numbers, optional_weights
 from fastml._api.targets import encode_labels
 from fastml._engines.row_sums import sum_rows
@@ -99,6 +100,7 @@ class Errors:
 class ClassifierMixin(base.ClassifierMixin):
     """scikit-learn's mixin, scored by fastml."""
 
+    @notices_dask
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted, as `fastml.metrics.accuracy_score`.
 
@@ -117,6 +119,7 @@ class ClassifierMixin(base.ClassifierMixin):
 class RegressorMixin(base.RegressorMixin):
     """scikit-learn's mixin, scored by fastml."""
 
+    @notices_dask
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over outputs, as `fastml.metrics.r2_score`.
 

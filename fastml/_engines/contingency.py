@@ -1,11 +1,12 @@
 """How often two labellings coincide, and the information in such a table, in nats."""
 
 import operator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
+from fastml._engines.row_sums import sum_rows
 from fastml._kernels.contingency import chance_information
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks, reduce_blocks
@@ -54,8 +55,21 @@ def cross_tabulate(a: Array, b: Array, shape: tuple[int, int], weights: Array | 
     return Table(rows, columns, counts[filled], shape)
 
 
+def mean_log(masses: Array, values: Callable[[slice], Array]) -> float:
+    """Σ p log(value), where p is in proportion to the flat `masses` and 0 log 0 is 0."""
+
+    def logs(rows: slice) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found: Array = np.log(values(rows))
+        found[masses[rows] == 0] = 0
+        return found
+
+    return float(sum_rows(logs, masses.shape, masses) / masses.sum())
+
+
 def entropy(counts: Array) -> float:
-    return float(entr(counts / counts.sum()).sum()) + 0.0  # never -0.0
+    flat, total = counts.ravel(), counts.sum()
+    return 0.0 - mean_log(flat, lambda rows: flat[rows] / total)
 
 
 def mutual_information(table: Table) -> float:

@@ -17,7 +17,7 @@ from fastml._engines.matrix import frozen
 from fastml._engines.memory import physical_memory
 from fastml._kernels.rows import Array, Csr, Matrix, values
 from fastml._runtime.blas import serial_blas
-from fastml._runtime.config import config_context
+from fastml._runtime.config import config_context, threads_shared
 
 Result = TypeVar("Result")
 
@@ -76,7 +76,7 @@ class Sources(NamedTuple):
 def as_task(place: str = "", threads: int = 1) -> Iterator[None]:
     """Keep to the threads that Dask gave the task, and say in which block input was refused."""
     try:
-        with config_context(n_threads=threads, progress=False), serial_blas:
+        with config_context(n_threads=threads, progress=False), threads_shared(), serial_blas:
             yield
     except (ValueError, TypeError) as error:
         if not place:

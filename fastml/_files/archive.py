@@ -1,5 +1,6 @@
 """The container: an uncompressed zip, so that nothing in it can be larger than the file."""
 
+import errno
 import json
 import math
 import os
@@ -34,6 +35,9 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot save to {path}, which is not a regular file.")
+    # A rename would not ask.
+    if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(errno.EACCES, "Cannot save over a read-only file", os.fspath(path))
     draft = target.with_name(f".fastml-{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:

@@ -4,20 +4,21 @@ from functools import cache
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from fastml._api.base import Estimator
+from fastml._api.callbacks import state_without_callbacks
 from fastml._api.dask_inputs import is_dask
 from fastml._catalogue import public_estimators
 from fastml._files.expected import check_fields
 from fastml._files.schema import COLUMNS, SCHEMAS
+from fastml.model_selection._scoring import scorer_attribute
 
 _CONTAINERS = (Pipeline, FeatureUnion, FrozenEstimator)  # fitted when their members are
 _SEARCHES = (GridSearchCV, RandomizedSearchCV)
 # What belongs to a running fit, and scorers, which are made again from `scoring`.
-_NOT_STORED = {"_skl_callbacks", "_parent_callback_ctx", "_checked_cv_orig", "scorer_"}
+_NOT_STORED = {"_parent_callback_ctx", "_checked_cv_orig", "scorer_"}
 
 
 @cache
@@ -41,7 +42,8 @@ def take_apart(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         left_out.add("labels_")  # not values, but a recipe that reads the training data
     if isinstance(model, Pipeline):
         parameters["memory"] = None  # a folder of pickles, which a later fit would open
-    return parameters, {name: value for name, value in vars(model).items() if name not in left_out}
+    state = state_without_callbacks(model)
+    return parameters, {name: value for name, value in state.items() if name not in left_out}
 
 
 def build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
@@ -62,13 +64,5 @@ def build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
     if fitted and issubclass(cls, _SEARCHES) and model.refit and "best_estimator_" not in state:
         raise ValueError(f"{name} lacks best_estimator_.")
     if fitted and cls in _SEARCHES:
-        model.scorer_ = _scorers(model.estimator, model.scoring)
+        model.scorer_ = scorer_attribute(model)
     return model
-
-
-def _scorers(estimator: Any, scoring: Any) -> Any:
-    if isinstance(scoring, list | tuple | set):
-        scoring = {name: name for name in scoring}
-    if isinstance(scoring, dict):
-        return {name: check_scoring(estimator, each) for name, each in scoring.items()}
-    return check_scoring(estimator, scoring)

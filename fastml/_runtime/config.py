@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -13,6 +13,7 @@ _settings: dict[str, Any] = {"n_threads": -1, "progress": True}
 _overrides: ContextVar[MappingProxyType[str, Any]] = ContextVar(
     "overrides", default=MappingProxyType({})
 )
+_shared = ContextVar("shared", default=False)
 
 
 def _checked(n_threads: int | None, progress: bool | None) -> dict[str, Any]:
@@ -63,6 +64,20 @@ def config_context(*, n_threads: int | None = None, progress: bool | None = None
         yield
     finally:
         _overrides.reset(token)
+
+
+@contextmanager
+def threads_shared() -> Iterator[None]:
+    """Models run side by side in here, so their own `n_jobs` would only add threads."""
+    token = _shared.set(True)
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def n_jobs_context(n_jobs: int | None) -> AbstractContextManager[None]:
+    return nullcontext() if n_jobs is None or _shared.get() else config_context(n_threads=n_jobs)
 
 
 @cache

@@ -25,6 +25,7 @@ def require_enough_rows(n_rows: int, n_given: int, n_clusters: int) -> None:
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    _score_over_rows = "sum"
     _rules: ClassVar[dict[str, params.Rule]] = {
         "n_clusters": params.integer(1),
         "init": params.one_of("k-means++", "random") | params.CALLABLE | params.ARRAY_LIKE,

@@ -121,6 +121,7 @@ class RejectOptionClassifier(_WrappedClassifier):
     ['a', 'reject']
     """
 
+    _score_over_rows = "mean"
     _rules: ClassVar[dict[str, params.Rule]] = {
         "estimator": PROBABILISTIC,
         "threshold": rules.THRESHOLD,

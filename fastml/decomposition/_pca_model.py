@@ -16,6 +16,7 @@ from fastml._kernels.rows import Array
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    _score_over_rows = "mean"
     whiten: bool
     components_: Array
     explained_variance_: Array

@@ -30,9 +30,9 @@ class Scorer:
     """Calls the user's scorer on rows as the user gave them, and spares it walking the trees."""
 
     def __init__(self, model: Any, X: Any, sample: Sample, part: int, seed: int) -> None:
-        from sklearn.metrics import check_scoring
+        from fastml.metrics._scorers import get_scorer
 
-        self._model, self._scorer, self._part = model, check_scoring(model, model.scoring), part
+        self._model, self._scorer, self._part = model, get_scorer(model.scoring, model), part
         self._chosen = np.arange(len(sample.y))
         if part == 0 and len(sample.y) > _SCORED_TRAINING_ROWS:
             self._chosen = resample(

@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 
 from fastml._api import params
 from fastml._api.base import fits
-from fastml._api.inputs import check_X
+from fastml._api.inputs import check_X, float_dtype, require_finite
 from fastml._api.targets import check_targets
 from fastml._api.wrapping import Wrapper
 from fastml._engines.matrix import to_scipy
@@ -179,8 +179,28 @@ class SequentialFeatureSelector(SelectorMixin, Wrapper):
 
     def transform(self, X: Any) -> Any:
         """Return the chosen columns of X, in their own types."""
-        check_X(self, X, reset=False, allow_nan=get_tags(self).input_tags.allow_nan)
+        table = check_X(self, X, reset=False, allow_nan=self._allows_nan(), keep_fortran=True)
+        chosen = np.flatnonzero(self._get_support_mask())
+        if len(chosen) and type(X) is np.ndarray:
+            return X[:, chosen]
+        kinds = set(X.dtypes) if hasattr(X, "columns") else ()
+        if len(chosen) and [str(kind).lower() for kind in kinds] == [table.dtype.name]:
+            return table[:, chosen]
         return super().transform(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Put the columns of X back in their places, with zeros for those that were dropped."""
+        mask = self._get_support_mask()
+        if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (mask.sum(),)):
+            return super().inverse_transform(X)
+        require_finite(X.astype(float_dtype(X.dtype), copy=False), allow_nan=self._allows_nan())
+        whole = np.zeros((len(X), len(mask)), X.dtype)
+        whole[:, mask] = X
+        return whole
+
+    def _allows_nan(self) -> bool:
+        sources = self.estimator, vars(self).get("support_")
+        return self._derived("allow_nan", sources, lambda: get_tags(self).input_tags.allow_nan)
 
     def _get_support_mask(self) -> Array:
         self._require_fitted()

@@ -69,6 +69,7 @@ class _Warmup(Estimator):
 
 
 class BaseHMM(Estimator):
+    _score_over_rows = "sum"
     _reads_sequences = True
     _rules: ClassVar[dict[str, params.Rule]] = {
         "n_components": params.integer(1),

@@ -6,6 +6,7 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from fastml._api import params
 from fastml._api.base import fits
+from fastml._api.callbacks import has_callbacks
 from fastml._api.convex import checked_start, naming_bad_values, warn_unconverged
 from fastml._api.dask_inputs import is_dask
 from fastml._api.linear import SoftmaxClassifier, Sparsifiable
@@ -141,7 +142,7 @@ class LogisticRegression(CallbackSupportMixin, SoftmaxClassifier, Sparsifiable):
             attributes = _attributes(theta, X.dtype)
             return bool(step.call_on_fit_task_end(**task, reconstruction_attributes=attributes))
 
-        watched = self.verbose or hasattr(self, "_skl_callbacks")
+        watched = self.verbose or has_callbacks(self)
         stopping = Stopping(float(self.tol), self.max_iter, observe if watched else None)
         with naming_bad_values(X):
             found = rows.solve(bias if self.fit_intercept else 0.0, penalty, stopping, start)

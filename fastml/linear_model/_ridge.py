@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastml._api.base import fits
@@ -31,6 +30,7 @@ from fastml._engines.ridge_validation import Folds, r_squared
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
 from fastml.linear_model._least_squares_base import LeastSquaresModel
+from fastml.metrics._scorers import get_scorer
 
 _WIDEST_SPARSE = 512  # columns that are still factored
 _DEFAULT_TOL = 1e-4

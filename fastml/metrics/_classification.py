@@ -109,6 +109,7 @@ def confusion_matrix(
     if (rows < 0).all() and not np.isin(shown, true).any():
         raise ValueError("At least one label specified must be in y_true")
     whole = sample_weight is None or np.asarray(sample_weight).dtype.kind in "biu"
+    whole = whole and table.counts.sum() <= 2**53  # beyond it, the sums have been rounded
     matrix = np.zeros((len(shown), len(shown)), np.int64 if whole else np.float64)
     kept = (rows >= 0) & (columns >= 0)
     matrix[rows[kept], columns[kept]] = table.counts[kept]

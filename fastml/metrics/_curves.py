@@ -21,6 +21,7 @@ from fastml._api.metric_inputs import (
 )
 from fastml._api.targets import codes_in, encode_labels
 from fastml._engines.curves import sweep_thresholds
+from fastml._engines.row_sums import sum_rows
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks
 
@@ -135,10 +136,19 @@ def auc(x: Any, y: Any) -> float:
     y = check_numbers(y, "y", len(x), finite=False)
     if len(x) < 2 or x.ndim + y.ndim != 2:
         raise ValueError(f"At least 2 points in 1-D arrays are needed, but x.shape = {x.shape}.")
-    steps = np.diff(x)
-    if steps.min() < 0 < steps.max():
+    rises, falls = set(), set()
+
+    def trapezoids(rows: slice) -> Array:
+        steps = x[1:][rows] - x[:-1][rows]
+        rises.add(steps.max() > 0)
+        falls.add(steps.min() < 0)
+        steps *= np.add(y[1:][rows], y[:-1][rows], dtype=np.float64)
+        return steps
+
+    area = float(sum_rows(trapezoids, (len(x) - 1,), None)) / 2
+    if any(rises) and any(falls):
         raise ValueError("x is neither increasing nor decreasing.")
-    return float(np.trapezoid(y, x)) * (-1 if steps.min() < 0 else 1)
+    return -area if any(falls) else area
 
 
 def _roc_area(

@@ -25,6 +25,7 @@ from fastml._kernels.rows import Array
 
 
 class FittedMixture(DensityMixin, Estimator):
+    _score_over_rows = "mean"
     covariance_type: str
     random_state: Any
     weights_: Array

@@ -50,7 +50,7 @@ class _Resamples(Data):
 
 
 class _Predictions:
-    raises = True
+    raises, shows_rows = True, False
 
     def __call__(self, fitted: Fitted) -> Outcome:
         return Outcome(np.asarray(fitted.answer("test", "predict")))

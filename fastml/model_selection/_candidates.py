@@ -14,7 +14,7 @@ from fastml._api.base import Estimator
 _IMMUTABLE = (type(None), bool, int, float, str, np.number, np.bool_)
 
 
-def _is_simple(model: Any) -> bool:
+def is_simple(model: Any) -> bool:
     """Whether a shallow copy of this unfitted model equals a clone, which is 30 times dearer."""
     ours = type(model).__module__.startswith("fastml.")
     return ours and all(isinstance(value, _IMMUTABLE) for value in vars(model).values())
@@ -23,12 +23,12 @@ def _is_simple(model: Any) -> bool:
 def configured(estimator: Any, settings: Iterable[dict[str, Any]]) -> list[Any]:
     """An unfitted model for each of the settings."""
     base = clone(estimator)
-    names = base.get_params(deep=False).keys() if _is_simple(base) else None
+    names = base.get_params(deep=False).keys() if is_simple(base) else None
 
     def make(setting: dict[str, Any]) -> Any:
         if names is not None and setting.keys() <= names:
             vars(model := copy.copy(base)).update(setting)
-            if _is_simple(model):
+            if is_simple(model):
                 return model
         return clone(base).set_params(**clone(setting, safe=False))
 
@@ -48,7 +48,7 @@ def _seed(model: Any, seed: int) -> None:
 
 def fresh(model: Any, seed: int | None) -> Any:
     """A copy to fit. `seed` stands in for the global generator, on which threads would race."""
-    if _is_simple(model):
+    if is_simple(model):
         new = object.__new__(type(model))
         vars(new).update(vars(model))
     else:

@@ -19,9 +19,9 @@ from fastml._api.inputs import check_matrix
 from fastml._engines.spread import can_spread, spread
 from fastml._engines.svm import side_by_side
 from fastml._runtime.blas import serial_blas
-from fastml._runtime.config import config_context
+from fastml._runtime.config import n_jobs_context, threads_shared
 from fastml._runtime.progress import Progress
-from fastml.model_selection._candidates import runs_on_threads
+from fastml.model_selection._candidates import is_simple, runs_on_threads
 from fastml.model_selection._family import Family, Judge, Outcome, memory_bound
 from fastml.model_selection._folds import Data, size_in_bytes
 from fastml.model_selection._sharing import sort_into_families
@@ -90,7 +90,7 @@ def dispatch(
                 record(task, outcomes)
             return table
         copies, others = max(memory_bound() // max(size_in_bytes(data.X), 1), 1), []
-        with config_context(n_threads=workers.n_jobs), serial_blas:
+        with n_jobs_context(workers.n_jobs), threads_shared(), serial_blas:
             for family in families:
                 if shared := _across_folds(family, data):
                     side_by_side(run_here, tasks_of(shared), min(shared.at_once, copies))
@@ -137,6 +137,8 @@ def evaluate(
         raise ValueError("No fits were performed: there are no candidates, or cv has no splits.")
     if sp.issparse(data.X) and np.isrealobj(data.X) and runs_on_threads(models[0]):
         check_matrix(data.X, finite=False)  # SciPy would cut a malformed matrix unchecked
+    if not judge.shows_rows and all(map(is_simple, models)):  # so none names a column
+        data = data.as_arrays()
     numbered = dict(enumerate(models))
     if share:
         families = sort_into_families(numbered, data.fit_params)

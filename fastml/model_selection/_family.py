@@ -85,6 +85,7 @@ class Outcome:
 
 class Judge(Protocol):
     raises: bool  # whether a failed fit ends the search
+    shows_rows: bool  # whether the user's code gets the rows, or a model that knows their columns
 
     def __call__(self, fitted: Fitted, /) -> Outcome: ...
 
@@ -116,7 +117,7 @@ class Family:
         return None
 
     def fits(self, fold: Fold) -> Iterator[tuple[int, Fitted]]:
-        """Each candidate, in any order. After an error the others are fitted alone."""
+        """Candidates in any order. Those left out, by choice or an error, are fitted alone."""
         for number, candidate in self.models.items():
             fold.fit(model := fresh(candidate, fold.seed))
             yield number, Fitted(model, fold)

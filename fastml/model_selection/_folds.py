@@ -9,6 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing, indexable
 
+from fastml._api.inputs import to_numbers
+from fastml._engines.matrix import row_major
 from fastml._kernels.rows import Array
 
 Side = Literal["train", "test"]
@@ -22,7 +24,16 @@ def row_count(data: Any) -> int:
 def take(data: Any, rows: Array) -> Any:
     if type(data) is np.ndarray:
         return data.take(rows, axis=0)
+    if sp.issparse(data) and data.format == "csr":
+        return data[rows]
     return None if data is None else _safe_indexing(data, rows)
+
+
+def _holds_floats(X: Any) -> bool:
+    if type(X) is np.ndarray:
+        return X.dtype in (np.float32, np.float64)
+    kinds = set(X.dtypes) if hasattr(X, "columns") and hasattr(X, "dtypes") else {None}
+    return {str(kind).lower() for kind in kinds} <= {"float32", "float64"}
 
 
 def _has_rows(value: Any, n_rows: int) -> bool:
@@ -58,6 +69,15 @@ class Data:
             many = len(self._splits) >= _SPLITS_KEPT_WHOLE
             implied = many and np.array_equal(train, self._all_but(test))
             self._splits.append((None if implied else train, test))
+
+    def as_arrays(self) -> "Data":
+        """Frames of floats and columns of numbers as row-major arrays, which are quick to cut."""
+        plain = copy.copy(self)
+        if _holds_floats(self.X) and np.ndim(X := to_numbers(self.X, "X", None)) == 2:
+            plain.X = X if X.flags.c_contiguous else row_major(X, X.dtype)
+        if hasattr(self.y, "to_numpy") and (y := self.y.to_numpy()).dtype.kind in "biuf":
+            plain.y = y
+        return plain
 
     def _row_numbers(self, given: Any) -> Array:
         rows: Array = np.asarray(given)

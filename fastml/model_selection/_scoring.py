@@ -6,19 +6,20 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn import base, get_config
-from sklearn.metrics import check_scoring, make_scorer
+from sklearn import base
+from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 from fastml import metrics
 from fastml._api import params
 from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._kernels.rows import Array
+from fastml.metrics._scorers import named_scorer, refuse_metric
 from fastml.model_selection._family import Fitted, Outcome
 from fastml.model_selection._folds import Fold, Side, take_params
 
@@ -27,32 +28,6 @@ SCORING = ONE_SCORING | params.instance_of(list, tuple, set, dict)
 ERROR_SCORE = params.one_of("raise") | params.instance_of(Number)
 SINGLE = "score"  # the name of a lone metric
 
-Metric = Callable[..., Any]
-_OF_PREDICTIONS: dict[str, Metric] = {
-    "accuracy": metrics.accuracy_score,
-    "r2": metrics.r2_score,
-    "neg_mean_squared_error": metrics.mean_squared_error,
-    "neg_root_mean_squared_error": metrics.root_mean_squared_error,
-    "neg_mean_absolute_error": metrics.mean_absolute_error,
-    "neg_mean_absolute_percentage_error": metrics.mean_absolute_percentage_error,
-}
-_OF_PREDICTIONS |= {
-    f"{name}_{average}".removesuffix("_binary"): partial(metric, average=average)
-    for name, metric in (
-        ("f1", metrics.f1_score),
-        ("precision", metrics.precision_score),
-        ("recall", metrics.recall_score),
-    )
-    for average in ("binary", "micro", "macro", "weighted")
-}
-_RANKS = ("decision_function", "predict_proba")
-_OF_CONFIDENCES = {
-    "roc_auc": make_scorer(metrics.roc_auc_score, response_method=_RANKS),
-    "average_precision": make_scorer(metrics.average_precision_score, response_method=_RANKS),
-    "neg_log_loss": make_scorer(
-        metrics.log_loss, response_method="predict_proba", greater_is_better=False
-    ),
-}
 _DEFAULTS = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 _DEFAULTS |= {base.ClassifierMixin.score: "accuracy", base.RegressorMixin.score: "r2"}
 
@@ -71,7 +46,15 @@ def scorers_of(estimator: Any, scoring: Any) -> dict[str, Any]:
     """scikit-learn's scorers, by the names of their results."""
     if is_several(scoring):
         check_scoring(estimator, scoring)
+    for one in by_name(scoring).values():
+        refuse_metric(one)
     return {name: check_scoring(estimator, one) for name, one in by_name(scoring).items()}
+
+
+def scorer_attribute(search: Any) -> Any:
+    """A search's `scorer_`: one scorer, or a dict of them."""
+    scorers = scorers_of(search.estimator, search.scoring)
+    return scorers if is_several(search.scoring) else scorers[SINGLE]
 
 
 def _default_scoring(model: Any) -> str | None:
@@ -84,7 +67,7 @@ def _default_scoring(model: Any) -> str | None:
 def takes_weights(estimator: Any, scoring: Any) -> bool:
     """Whether a scorer, or what it calls, has the parameter `sample_weight`."""
     if isinstance(scoring, str):
-        return scoring in _OF_PREDICTIONS or takes_weights(estimator, check_scoring(None, scoring))
+        return takes_weights(estimator, check_scoring(None, scoring))
     if hasattr(scoring, "set_score_request"):  # made by make_scorer, which tells it only here
         return "sample_weight" in scoring.get_metadata_routing().score.requests
     return "sample_weight" in inspect.signature(scoring or estimator.score).parameters
@@ -122,7 +105,7 @@ class Scores:
         self._scorers, self._scoring = scorers_of(estimator, scoring), by_name(scoring)
         self._params, self._several = score_params, is_several(scoring)
         self._train, self._keep_model = train, keep_model
-        self._routed = get_config()["enable_metadata_routing"]
+        self.shows_rows = keep_model or any(map(callable, self._scoring.values()))
 
     def __call__(self, fitted: Fitted) -> Outcome:
         started = time.perf_counter()
@@ -133,11 +116,11 @@ class Scores:
         return outcome
 
     def _score(self, fitted: Fitted, side: Side) -> Any:
-        predictions: list[Any] = []
+        answer = cache(partial(fitted.answer, side))  # for all scorers
         scores = {}
         for name in self._scorers:
             try:
-                scores[name] = self._one_score(name, fitted, side, predictions)
+                scores[name] = self._one_score(name, fitted, side, answer)
             except Exception:
                 if self.raises:
                     raise
@@ -152,21 +135,22 @@ class Scores:
             return {name: _as_number(score, name) for name, score in found.items()}
         return _as_number(found, SINGLE)
 
-    def _one_score(self, name: str, fitted: Fitted, side: Side, predictions: list[Any]) -> Any:
+    def _one_score(
+        self,
+        name: str,
+        fitted: Fitted,
+        side: Side,
+        answer: Callable[[str], Any],
+    ) -> Any:
         fold, scorer, scoring = fitted.fold, self._scorers[name], self._scoring[name]
         extra = take_params(self._params.get(name, {}), fold.rows[side], fold.data.n_rows)
         if fold.data.y is None:
             return scorer(fitted.for_scorer(side), fold.X(side), **extra)
         scoring = scoring or _default_scoring(fitted.sketch)
-        if isinstance(scoring, str) and not self._routed:
-            if metric := _OF_PREDICTIONS.get(scoring):
-                if not predictions:
-                    predictions.append(fitted.answer(side, "predict"))
-                if scoring == "r2" and not extra:
-                    return _r_squared(fold, side, predictions[0])
-                score = metric(fold.y(side), predictions[0], **extra)
-                return -score if scoring.startswith("neg_") else score
-            scorer = _OF_CONFIDENCES.get(scoring, scorer)
+        if named := named_scorer(scoring):
+            if scoring == "r2" and not extra:
+                return _r_squared(fold, side, answer("predict"))
+            return named.judge(fitted.sketch, answer, fold.y(side), **extra)
         return scorer(fitted.for_scorer(side), fold.X(side), fold.y(side), **extra)
 
     def tabulate(self, table: Sequence[Sequence[Outcome]], side: Side) -> dict[str, Array]:

@@ -11,12 +11,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn import get_config, model_selection
 from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._api import params
 from fastml._api.base import Estimator
-from fastml._api.dask_inputs import is_dask
+from fastml._api.callbacks import has_callbacks
+from fastml._api.dask_inputs import is_dask, refuse_dask
+from fastml._api.lazy import notices_dask
 from fastml._api.replicated import fit_on_workers
 from fastml._kernels.rows import Array
+from fastml.metrics._scorers import named_scorer
 from fastml.model_selection._candidates import configured, runs_on_threads
 from fastml.model_selection._dispatch import Workers, evaluate
 from fastml.model_selection._family import Outcome
@@ -26,6 +31,7 @@ from fastml.model_selection._scoring import (
     Scores,
     by_name,
     is_several,
+    scorer_attribute,
     scorers_of,
     takes_weights,
     times,
@@ -65,6 +71,23 @@ def _undone_on_failure(method: Any) -> Any:
     return fit
 
 
+def _from_the_best(name: str) -> Any:
+    """scikit-learn's method of that name, without the tags that it builds on every call."""
+
+    def is_offered(self: Any) -> bool:
+        if not self.refit:
+            raise AttributeError(f"{name} is available only after a search with refit.")
+        return bool(getattr(vars(self).get("best_estimator_", self.estimator), name))
+
+    def method(self: Any, X: Any) -> Any:
+        if "best_estimator_" not in vars(self):
+            check_is_fitted(self)
+        return getattr(self.best_estimator_, name)(X)
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` of `best_estimator_`; needs `refit`."
+    return available_if(is_offered)(method)
+
+
 class _Search(Estimator):
     _rules = RULES | {"refit": params.BOOLEAN | params.instance_of(str) | params.CALLABLE}
 
@@ -92,8 +115,7 @@ class _Search(Estimator):
         """The scorer, or a dict of them. It is made from `scoring`, so that no state holds code."""
         if "cv_results_" not in vars(self):
             raise AttributeError(f"This {type(self).__name__} has no scorer_ until it is fitted.")
-        scorers = scorers_of(self.estimator, self.scoring)
-        return scorers if is_several(self.scoring) else scorers[SINGLE]
+        return scorer_attribute(self)
 
     @scorer_.setter
     def scorer_(self, _: Any) -> None:
@@ -111,7 +133,7 @@ class _Search(Estimator):
             return fit_on_workers(self, X, y, **params)
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
-        if hasattr(self, "_skl_callbacks"):
+        if has_callbacks(self):
             return super().fit(X, y, **params)
         scorers = scorers_of(self.estimator, self.scoring)
         if is_several(self.scoring):
@@ -140,6 +162,30 @@ class _Search(Estimator):
         if self.refit:
             self._refit(models[self.best_index_], data)
         return self
+
+    predict = _from_the_best("predict")
+    predict_proba = _from_the_best("predict_proba")
+    predict_log_proba = _from_the_best("predict_log_proba")
+    decision_function = _from_the_best("decision_function")
+    score_samples = _from_the_best("score_samples")
+
+    @notices_dask
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Score `best_estimator_` by `scoring`; of several scorers, by the one that `refit` names.
+
+        `params` go to the scorer, and need metadata routing.
+        """
+        if self.scoring is not None:  # scikit-learn's metrics would gather these
+            refuse_dask(X, "X")
+            refuse_dask(y, "y")
+        if not params and y is not None and "best_estimator_" in vars(self):
+            several = isinstance(self.refit, str) and is_several(self.scoring)
+            scoring = by_name(self.scoring)[self.refit] if several else self.scoring
+            if scoring is None:
+                return self.best_estimator_.score(X, y)
+            if scorer := named_scorer(scoring):
+                return scorer(self.best_estimator_, X, y)
+        return super().score(X, y, **params)
 
     def _check_refit(self, names: Iterable[str]) -> None:
         if not (self.refit is False or callable(self.refit) or self.refit in names):

@@ -28,6 +28,7 @@ from fastml.model_selection._folds import Data, Fold, Side
 _MOSTLY_PYTHON = 64  # columns, up to which threads would only queue for the GIL
 _FEWEST_FOR_A_SPECTRUM = 3
 _OUTPUTS_AT_ONCE = 32
+_ROWS_THAT_PIN_A_COEFFICIENT, _CONFIDENT = 20, 0.9
 _LOOSEST_TOL = 1e-3  # beyond it, the start would show in the result
 
 
@@ -154,7 +155,17 @@ class ElasticNets(Family):
                 [field[at] for field in f] for f in zip(*paths, strict=True)
             )
             model._keep(np.array(coefs), np.array(intercepts), outcomes, X.dtype, y.ndim == 1)
-        yield from _with_predictions(models, fold, partial(_checked_rows, reader, fold))
+        # With nearly as many coefficients as rows, the tolerance leaves new rows' predictions open.
+        most = len(y) * Y.shape[1] / 2
+        if settled := {n: m for n, m in models.items() if np.count_nonzero(m.coef_) <= most}:
+            yield from _with_predictions(settled, fold, partial(_checked_rows, reader, fold))
+
+
+def _is_separated(model: Any, fold: Fold) -> bool:
+    """On wide data that is fitted with confidence, the loss is flat and the start would show."""
+    if len(fold.rows["train"]) >= _ROWS_THAT_PIN_A_COEFFICIENT * model.n_features_in_:
+        return False
+    return bool(model.predict_proba(fold.X_fit).max(axis=1).mean() > _CONFIDENT)
 
 
 class LogisticRegressions(Family):
@@ -169,9 +180,11 @@ class LogisticRegressions(Family):
         before = None
         for number in sorted(self.models, key=lambda number: self.models[number].C):
             model = fresh(self.models[number], fold.seed)
-            if before is not None:
+            if warm := before is not None:
                 model.warm_start, model.coef_ = True, before.coef_
                 model.intercept_ = before.intercept_
             before = fold.fit(model)
             model.warm_start = self.first.warm_start
+            if warm and _is_separated(model, fold):
+                return
             yield number, Fitted(model, fold)

@@ -33,6 +33,8 @@ from fastml.svm._svc import _wants_probability
 
 _LOOSEST_TOL = 1e-2  # beyond it, the start would show in the result
 _MOST_FOLDS_AT_ONCE = 8
+_CLEAR_OF_TOL = 10
+_KERNEL_ROUNDING = 2.0**-21  # a few float32 steps, for each unit of the multipliers
 
 
 class _Kernel(NamedTuple):
@@ -149,6 +151,21 @@ def _outputs(rows: Array, found: Solution, posed: _Posed) -> Array:
     return everyone[posed.test] + found.intercept
 
 
+def _is_settled(problem: Problem, found: Solution, tol: float) -> bool:
+    """Whether decisions stand clear of the solver's errors, which differ from a refit's.
+
+    They do not if the kernel is nearly constant. Nor if it vanishes between rows, which makes
+    each a support vector and each decision the intercept, and that is nearly zero.
+    """
+    outputs = found.output[problem.high > problem.low]
+    outputs = np.sort(outputs[:: len(outputs) // 256 + 1])
+    spread = outputs[-1 - len(outputs) // 10] - outputs[len(outputs) // 10]
+    if spread <= max(_CLEAR_OF_TOL * tol, _KERNEL_ROUNDING * np.abs(found.beta).sum()):
+        return False
+    memorised = np.count_nonzero(found.beta) > 0.9 * np.count_nonzero(problem.high > problem.low)
+    return not (memorised and abs(found.intercept) <= _CLEAR_OF_TOL * tol)
+
+
 class Classifiers(_Machines):
     varies = ("C", "break_ties", "decision_function_shape")
 
@@ -173,16 +190,20 @@ class Classifiers(_Machines):
         models, gram = self._by_C(reader, posed, fold), posed.kernel.training.gram
         bounds, codes = posed.spread(weights * factors[codes]), posed.spread(codes)
 
-        def fit_pair(pair: tuple[int, int]) -> list[tuple[svm.Machine, Any]]:
+        def fit_pair(pair: tuple[int, int]) -> list[tuple[svm.Machine, Any] | None]:
             rows, problem = svm.pair_problem(gram, pair, codes, bounds)
             return [
                 (svm.Machine.of(rows, found), -_outputs(rows, found, posed) if binary else None)
+                if _is_settled(problem, found, reader.tol)
+                else None
                 for found in self._path(gram, problem, list(models.values()))
             ]
 
         lanes = max(gram.at_once // len(fold.data), 1) if shared else gram.at_once
         by_pair = svm.side_by_side(fit_pair, list(combinations(range(len(classes)), 2)), lanes)
         for (number, model), found in zip(models.items(), zip(*by_pair, strict=True), strict=True):
+            if any(pair is None for pair in found):
+                continue
             machines = [machine for machine, _ in found]
             model._report(machines)
 

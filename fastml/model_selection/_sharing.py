@@ -44,7 +44,7 @@ class _AsPipeline:
     """Judges a fitted last step as the whole pipeline that it ends."""
 
     def __init__(self, judge: Judge, fold: Fold, pipeline: Any, earlier: list[Any]) -> None:
-        self.raises = judge.raises
+        self.raises, self.shows_rows = judge.raises, judge.shows_rows
         self._judge, self._fold, self._pipeline, self._earlier = judge, fold, pipeline, earlier
 
     def __call__(self, last: Fitted) -> Outcome:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml._api.dask_inputs import is_dask
 from fastml._api.params import BOOLEAN, one_of
 from fastml._kernels.rows import Array
 from fastml.model_selection._candidates import configured
@@ -120,7 +121,7 @@ def _all_classes(values: Array, seen: Array, classes: Array, method: str) -> Arr
 class _Responses:
     """A judge whose outcomes hold what a method returns for the test rows."""
 
-    raises = True
+    raises, shows_rows = True, False
 
     def __init__(self, method: str, y: Any) -> None:
         self._method, self._classes = method, []
@@ -161,6 +162,9 @@ def cross_val_predict(
     """
     check_arguments("cross_val_predict", estimator=estimator, cv=cv, n_jobs=n_jobs, verbose=verbose)
     _METHODS.check("method", method, "cross_val_predict")
+    if method != "predict" and not (sp.issparse(y) or is_dask(y)) and np.ndim(y) == 2:
+        # Two labels in each column then make the indicator that multilabel models need.
+        y = np.column_stack([np.unique(c, return_inverse=True)[1] for c in np.asarray(y).T])
     data, _ = set_up(estimator, X, y, cv, groups, params, {})
     tested = np.concatenate([np.empty(0, np.intp), *(data.split(k)[1] for k in range(len(data)))])
     if not (np.bincount(tested, minlength=data.n_rows) == 1).all():

@@ -45,6 +45,7 @@ class KernelDensity(Estimator):
     [-0.919, -5000.919]
     """
 
+    _score_over_rows = "sum"
     _rules = {  # noqa: RUF012
         "bandwidth": params.POSITIVE | params.one_of("scott", "silverman"),
         "algorithm": params.one_of("auto", "kd_tree", "ball_tree"),

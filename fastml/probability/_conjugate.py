@@ -187,14 +187,28 @@ def _fit_mean(mean: float, weight: float, variance: float, method: str, prior: A
     return stats.norm(mean, np.sqrt(variances.get(method, variance)))
 
 
+def _normal_inverse_gamma_parameters(prior: Any) -> Any:
+    """SciPy does not show them, but its moments give them away where they exist."""
+    if not isinstance(prior, type(stats.normal_inverse_gamma())):
+        return prior
+    if hasattr(prior, "parameters"):  # an earlier posterior
+        return prior.parameters
+    (mu, variance), (spread_of_mu, spread_of_variance) = prior.mean(), prior.var()
+    if not np.isfinite(spread_of_variance):
+        raise ValueError("Pass a prior whose a is at most 2 as its (mu, lmbda, a, b).")
+    a = 2 + variance**2 / spread_of_variance
+    return mu, variance / spread_of_mu, a, variance * (a - 1)
+
+
 def _fit_mean_and_variance(
     mean: float, weight: float, squares: float, method: str, prior: Any
 ) -> Any:
     """The conjugate prior is normal-inverse-gamma; by default its limit, 1 / variance."""
     centre, strength, a, b = mean, 0.0, -0.5, 0.0
     if prior is not None:
-        given = getattr(prior, "_shapes", prior)  # SciPy has no public way to read them
-        centre, strength, a, b = check_shaped(given, "prior", (4,))
+        centre, strength, a, b = check_shaped(
+            _normal_inverse_gamma_parameters(prior), "prior", (4,)
+        )
         params.POSITIVE.check("prior's lmbda, a and b", min(strength, a, b), "fit_gaussian")
     lmbda, gap = strength + weight, centre - mean
     mu = mean + gap * strength / lmbda
@@ -202,7 +216,9 @@ def _fit_mean_and_variance(
     if b <= 0 or (a <= 0 and method != "ml"):
         raise ValueError("x does not vary, or is too little to show a variance: give a prior.")
     if method == "posterior":
-        return stats.normal_inverse_gamma(mu, lmbda, a, b)
+        posterior = stats.normal_inverse_gamma(mu, lmbda, a, b)
+        posterior.parameters = mu, lmbda, a, b
+        return posterior
     if method == "predictive":
         return stats.t(2 * a, mu, np.sqrt(b * (lmbda + 1) / (a * lmbda)))
     return stats.norm(mu, np.sqrt(squares / weight if method == "ml" else b / (a + 1.5)))
@@ -224,9 +240,9 @@ def fit_gaussian(
     method : {"ml", "map", "posterior", "predictive"}, default="ml"
         "map" is the joint mode of the mean and the variance.
     prior : tuple or frozen distribution, optional
-        A `scipy.stats.normal_inverse_gamma` or its (mu, lmbda, a, b). With a known `variance`, a
-        `scipy.stats.norm` over the mean or its (loc, scale). By default it is flat in the mean
-        and in the log of the variance.
+        An earlier posterior, a `scipy.stats.normal_inverse_gamma` with a > 2, or any such
+        distribution's (mu, lmbda, a, b). With a known `variance`, a `scipy.stats.norm` over the
+        mean or its (loc, scale). By default it is flat in the mean and in the log of the variance.
     variance : float, optional
         The variance of the data, if it is known.
     sample_weight : array of shape (n_samples,), optional
