@@ -219,3 +219,24 @@ def test_x_is_not_copied(shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+@given(
+    shape=st.tuples(st.integers(8, 20), st.integers(1, 6), st.integers(2, 3)),
+    seed=st.integers(0, 99),
+    alpha=st.sampled_from([0.02, 0.3]),
+)
+def test_the_multi_task_lasso_reaches_the_twins_objective(shape, seed, alpha):
+    (n_rows, n_features, n_targets), rng = shape, np.random.default_rng(seed)
+    X, Y = rng.normal(size=(n_rows, n_features)), rng.normal(size=(n_rows, n_targets))
+    weights = rng.uniform(0.2, 2, n_rows)
+    rows = X, Y, weights
+    want = twin.multi_task_objective(*rows, twin.multi_task_lasso(*rows, alpha), alpha)
+    for data in (X, sp.csr_array(X)):
+        coef = lasso_path(data, Y, alphas=[alpha], sample_weight=weights, tol=1e-10)[1][..., 0]
+        assert twin.multi_task_objective(*rows, coef, alpha) == pytest.approx(want, 1e-8)
+
+
+def test_alphas_written_as_text_are_refused():
+    with pytest.raises(TypeError, match="not strings"):
+        LassoCV(alphas=(1, "0.5"), cv=2).fit(np.eye(4), np.arange(4))

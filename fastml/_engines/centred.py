@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._engines.chunks import fold_chunks, stack_chunks
-from fastml._engines.matrix import dense_rows, row_length, to_scipy
+from fastml._engines.linear import apply_linear
+from fastml._engines.matrix import dense_rows, frozen, row_length, to_scipy
 from fastml._engines.memory import require_memory
 from fastml._engines.origins import shift_full_columns
 from fastml._engines.products import sweep, times, transpose_times
@@ -17,6 +18,7 @@ from fastml._engines.scatter import decompose
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 
+_WORTH_A_KERNEL = 1024  # rows
 _SMALL_SPARSE = 2**20
 
 
@@ -75,7 +77,10 @@ class Design:
         """``Z[rows] @ matrix``. Columns that are `near_zero` for their spread need no shift."""
         if not (near_zero or isinstance(self.X, Csr)):
             return self.rows(rows) @ matrix
-        images = to_scipy(self.X)[rows] @ matrix
+        X = to_scipy(self.X)[rows]
+        if isinstance(X, np.ndarray) and len(X) >= _WORTH_A_KERNEL and X.flags.c_contiguous:
+            return self.weigh(apply_linear(X, frozen(matrix.T), -self.mean @ matrix)[0], rows)
+        images = X @ matrix
         images -= self.mean @ matrix
         return self.weigh(images, rows)
 

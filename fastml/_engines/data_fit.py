@@ -64,7 +64,7 @@ class DataFit:
         self.X, self.loss, self.shape = X, loss, (X.shape[1] + 1, n_outputs)
         self.n_rows, self.coupled = X.shape[0], n_outputs > 1
         self._targets, self._weights = padded(targets), padded(weights)
-        self._single_precision = single_precision
+        self.weights, self._single_precision = self._weights[: self.n_rows], single_precision
         in_tiles = self.coupled and not isinstance(X, Csr)
         self.dtype = X.dtype if single_precision and in_tiles else np.dtype(np.float64)
         # At the last point evaluated: each score's curvature, or under softmax its probability.
@@ -130,12 +130,12 @@ class DataFit:
     def diagonal_curvatures(self) -> Array:
         """The second derivative in each output's score, for each row."""
         state = self._state[:, : self.n_rows]
-        return self._weights[: self.n_rows] * state * (1 - state) if self.coupled else state
+        return self.weights * state * (1 - state) if self.coupled else state
 
     def factored_curvatures(self) -> tuple[Array, Array | None]:
         """h and p, such that a row's Hessian in its scores is ``diag(h) - outer(h, p)``."""
         state = self._state[:, : self.n_rows]
-        return (self._weights[: self.n_rows] * state, state) if self.coupled else (state, None)
+        return (self.weights * state, state) if self.coupled else (state, None)
 
     def variances(self) -> Moments:
         """The moments of rows weighted by their mean curvature."""

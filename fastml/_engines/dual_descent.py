@@ -41,35 +41,37 @@ def row_norms(X: Matrix) -> Array:
 
 
 def _sweep_until(
-    sweep: Callable[..., tuple[int, float]], rows: Array, row_cost: float, stopping: Stopping,
-    seed: int, after_sweep: Callable[[], float] = float,
+    sweep: Callable[..., tuple[int, float, float]], rows: Array, row_cost: float,
+    stopping: Stopping, seed: int, after_sweep: Callable[[], float] = float, by_mean: bool = False,
 ) -> tuple[int, bool]:  # fmt: skip
     """Sweep a shrinking set of rows, and all of them again to finish. Counts whole passes.
 
-    `after_sweep` may move the scores, and returns by how much.
+    `tol` bounds the largest violation, or the mean. `after_sweep` may move the scores, and returns
+    by how much.
     """
     order, random = rows.copy(), np.random.default_rng(seed)
-    size = int(_CALL_NANOSECONDS / row_cost)
+    size = int(_CALL_NANOSECONDS / row_cost) + 1
     count, worst, visits, checked = len(rows), math.inf, 0, math.inf
     with Progress("dual descent", unit="sweep") as progress:
         while visits < stopping.max_iter * len(rows):
-            kept, beyond, worst = 0, worst / 20, 0.0
+            kept, beyond, worst, summed = 0, worst / 20, 0.0, 0.0
             random.shuffle(order[:count])
-            for start in range(0, count, size + 1):
-                stop = min(start + size + 1, count)
-                kept, violation = sweep(order, beyond, start, stop, kept)
-                worst = max(worst, violation)
+            for start in range(0, count, size):
+                kept, largest, part = sweep(order, beyond, start, min(start + size, count), kept)
+                worst, summed = max(worst, largest), summed + part
                 checkpoint()
-            worst = max(worst, after_sweep())
+            moved = after_sweep()
+            worst = max(worst, moved)
+            violation = max(summed / len(rows), moved) if by_mean else worst
             # A sweep of a few rows still costs its dispatch.
             visits += max(count, len(rows) // 50)
             if count == len(rows):
-                if worst <= stopping.tol:
+                if violation <= stopping.tol:
                     return -(-visits // len(rows)), True
-                checked = worst
+                checked = violation
             # Rows set aside early may have been misjudged, so they are not left until the end.
-            count = len(rows) if worst <= max(stopping.tol / 2, checked / 30) else kept
-            progress.advance(violation=worst)
+            count = len(rows) if violation <= max(stopping.tol / 2, checked / 30) else kept
+            progress.advance(violation=violation)
     return stopping.max_iter if len(rows) else 1, not len(rows)
 
 
@@ -98,11 +100,14 @@ def descend_dual(
     records[:, LOWER] = np.where(regression | (targets < 0), -limit, 0)
     if not kinked:
         np.divide(0.5, costs, out=records[:, RIDGE], where=costs > 0)
-    unit = (target_spread(loss, targets, costs) or np.abs(targets).max()) if regression else 0.5
+    unit = 0.5
+    if regression:  # LIBLINEAR's measure is the mean violation at the start
+        at_start = np.maximum(np.abs(targets[costs > 0]) - loss.threshold, 0).mean()
+        unit = min(at_start, target_spread(loss, targets, costs) or math.inf)
     sweep = partial(sweep_rows, X, records, loss.threshold * regression, bias * share**0.5, theta)
     rows, cost = np.flatnonzero((costs > 0) & (records[:, NORM] > 0)), 2 * pass_cost(X)
     stopping = stopping._replace(tol=stopping.tol * unit)
-    ending = _sweep_until(sweep, rows, cost, stopping, seed, correct_intercept)
+    ending = _sweep_until(sweep, rows, cost, stopping, seed, correct_intercept, regression)
     return Solution(theta[:, None], *ending)
 
 

@@ -23,7 +23,7 @@ from fastml._runtime.progress import Progress
 
 _LARGEST_GRAM = 4096  # columns, 128 MiB
 _LARGEST_SPARSE_GRAM = 2048
-_FEWEST_ADMITTED = 100
+_FEWEST_ADMITTED, _SPARSE_FACTOR = 100, 5  # each admission reads all of a sparse X
 _NEARLY = 0.9  # the share of the L1 penalty at which a slope makes its column worth holding
 
 
@@ -131,7 +131,8 @@ class _WorkingSetProblem:
             return False
         unused = self.coef[self._members] == 0
         wanted = np.flatnonzero(steepness > _NEARLY * penalty.l1)
-        room = max(_FEWEST_ADMITTED, len(unused) - int(unused.sum()))
+        fewest = _FEWEST_ADMITTED * (_SPARSE_FACTOR if isinstance(self._X, Csr) else 1)
+        room = max(fewest, len(unused) - int(unused.sum()))
         if len(wanted) > room and penalty.l1 > 0:
             wanted = np.sort(wanted[np.argpartition(-steepness[wanted], room)[:room]])
         stale = np.flatnonzero(unused & (inside < _NEARLY * penalty.l1))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from fastml._engines.centred import Design, may_copy, triangle_of
+from fastml._engines.chunks import fold_chunks
 from fastml._engines.matrix import frozen, take_rows
 from fastml._engines.memory import require_memory
 from fastml._engines.moments import Moments, cross_moments, moments
@@ -106,7 +107,10 @@ class Problem:
             images = self.design.rows_times(rows, directions, near_zero)
             return np.einsum("ij,ij->j", images, images)
 
-        return self.design.fold(of_rows, directions.shape[1])
+        count = directions.shape[1]
+        # Unshifted rows are not copied, so only their images need to fit in cache.
+        shape = len(self.Y), max(count, 8) if near_zero else self.X.shape[1]
+        return fold_chunks(of_rows, np.add, shape, count * self.X.shape[1] / shape[1])
 
     def of_targets(self, chosen: Array) -> "Problem":
         d, (weight, *vectors, scatter) = self.X.shape[1], self.moments
@@ -246,11 +250,21 @@ def _solve_wide(problem: Problem, penalty: float, cutoff: float) -> Solution:
     return Solution(coef, "cholesky", len(gram) - problem.intercept, np.zeros(coef.shape[1]), root)
 
 
+def _reduced(problem: Problem, columns: Columns, penalty: float) -> tuple[Array, Array]:
+    """A problem of few rows, in the scaled live columns, with the same objective."""
+    if problem.is_tall:
+        products = products_of(problem.moments, problem.intercept)
+        factor, null = factor_products(products, columns, penalty)
+        if not null.size and factor.condition < _REFINE_FROM:
+            return factor.root[:, columns.live] / columns.scale, factor.rotated
+    return penalised_triangle(problem.triangle(), columns, penalty)
+
+
 def _solve_positive(problem: Problem, penalty: float) -> Solution:
     d = problem.X.shape[1]
     require_memory(3 * 8 * d**2 * (penalty > 0), f"A positive fit of {d} dense columns")
-    columns, triangle = problem.columns(penalty), problem.triangle()
-    design, targets = penalised_triangle(triangle, columns, penalty)
+    columns = problem.columns(penalty)
+    design, targets = _reduced(problem, columns, penalty)
     coef = np.zeros((len(columns.live), targets.shape[1]))
     for t in range(targets.shape[1] if design.size else 0):
         coef[:, t] = optimize.nnls(design, targets[:, t], maxiter=30 * len(coef))[0] / columns.scale

@@ -103,8 +103,8 @@ def chosen_products(X: Csr, weights: Array, columns: Array, fresh: Array) -> tup
     given, shape = (X, frozen(weights), places, rows), (len(fresh), len(columns) + 1)
 
     def block(start: int, stop: int) -> tuple[Array, int]:
-        out, found = np.zeros(shape), np.empty(2 * shape[1], np.intp)
-        return out, add_chosen_products(*given, found, out, start, stop)
+        out, found = np.zeros(shape), np.empty(shape[1], np.intp)
+        return out, add_chosen_products(*given, found, np.empty(shape[1]), out, start, stop)
 
     def merge(a: tuple[Array, int], b: tuple[Array, int]) -> tuple[Array, int]:
         return np.add(a[0], b[0], out=a[0]), a[1] + b[1]

@@ -15,10 +15,12 @@ from fastml._runtime.progress import Progress
 
 _FEWEST_ADMITTED = 300
 _LARGEST_GRAM = 1500
+# Curvature added to every row while much is left to gain, or rare columns would overshoot.
+_DAMPING = 0.01
 
 
 def _descent(
-    fit: DataFit, members: Array, slopes: Array, shares: Array, coef: Array
+    fit: DataFit, members: Array, slopes: Array, shares: Array, coef: Array, damping: float
 ) -> tuple[Descent, int]:
     """On the quadratic model in the flat positions `members`; and the sweeps that it is worth."""
     (features, outputs), X = np.divmod(members, fit.shape[1]), fit.X
@@ -29,9 +31,12 @@ def _descent(
     if pays or not fit.has_rows:
         hessian = fit.hessian(features, outputs, np.zeros(X.shape[1]))
         return Descent(Gram(slopes, frozen(hessian)), hessian.diagonal(), shares, coef), 500
-    model = on_columns(slopes, fit.columns, features, outputs, *fit.factored_curvatures())
-    centre = not fit.coupled and features[-1] == X.shape[1]
-    return ColumnDescent(model, fit.diagonal_curvatures(), centre, shares, coef), 50
+    h, p = fit.factored_curvatures()
+    if fit.coupled:
+        model = on_columns(slopes, fit.columns, features, outputs, h, p)
+        return ColumnDescent(model, fit.diagonal_curvatures(), False, shares, coef), 50
+    model = on_columns(slopes, fit.columns, features, outputs, h + damping * fit.weights)
+    return ColumnDescent(model, model.h, features[-1] == X.shape[1], shares, coef), 50
 
 
 def minimise(
@@ -81,7 +86,7 @@ def minimise(
                 return Solution(theta, iteration + 1, True)
             descent, sweeps = _descent(
                 fit, members, -gradient.flat[members], shares[members // fit.shape[1], 0],
-                theta.flat[members],
+                theta.flat[members], _DAMPING * min(gain / value, 1),
             )  # fmt: skip
             # The model is worth solving only about as well as the last one predicted.
             wanted_gain = min(gain, value) * min(0.1, max(gain / value, tol))

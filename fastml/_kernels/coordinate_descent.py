@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._kernels.linear import row_dot
 from fastml._kernels.rows import Array, Matrix, column_at, row_span, values
+from fastml._kernels.sgd_rows import fetch_row
 from fastml._runtime.jit import inline, kernel, specialise
-from fastml._runtime.simd import peek, poke
+from fastml._runtime.simd import minimum, peek, poke
 
 CYCLE = 5  # sweeps between extrapolations
+_LONG_COLUMN = 1024  # values, from which the processor's own prefetching is enough
 _ROUNDING = 1e-29  # the squared relative size of a move that rounding alone can cause
 
 
@@ -50,10 +53,14 @@ def move_along(model: Gram | Columns, j: int, step: float) -> None:
 
 
 def _column_slope(model: Columns, j: int) -> float:
-    X, base, change = model.matrix, model.classes[j] * model.h.shape[1], 0.0
+    X, base = model.matrix, model.classes[j] * model.h.shape[1]
     start, stop = row_span(X, model.rows[j])
-    for at in range(start, stop):
-        change += peek(values(X), at) * peek(model.hD, base + column_at(X, start, at))
+    last = len(model.rows) - 1
+    soon, later = peek(model.rows, minimum(j + 1, last)), peek(model.rows, minimum(j + 2, last))
+    begin, end = row_span(X, soon)
+    if end - begin < _LONG_COLUMN:
+        fetch_row(X, soon, later)
+    change = row_dot(X, model.rows[j], model.hD, base)
     for at in range(start, stop if model.p.size else start):
         i = column_at(X, start, at)
         change -= peek(values(X), at) * peek(model.h, base + i) * peek(model.M, i)

@@ -31,13 +31,13 @@ def squared_norms(X: Matrix, out: Array, start: int, stop: int) -> None:
 def sweep_rows(
     X: Matrix, records: Array, epsilon: float, bias: float, theta: Array, order: Array,
     shrink_beyond: float, start: int, stop: int, kept: int,
-) -> tuple[int, float]:  # fmt: skip
+) -> tuple[int, float, float]:  # fmt: skip
     """Improve ``|theta|² / 2 + sum(ridge * a² / 2 + epsilon * |a| - target * a)`` row by row.
 
     Visits ``order[start:stop]``. Rows that are not held at a bound by more than `shrink_beyond`
-    gather in ``order[:kept]``. Returns `kept` and the largest violation of optimality.
+    gather in ``order[:kept]``. Returns `kept`, and the violations' largest and sum.
     """
-    width, worst = X.shape[1], 0.0
+    width, worst, summed = X.shape[1], 0.0, 0.0
     for position in range(start, stop):
         i, later = peek(order, position), peek(order, min(position + 2, stop - 1))
         prefetch(records, later * RECORD)
@@ -53,22 +53,22 @@ def sweep_rows(
             kept += 1
         if violation > 0:
             worst, curvature = max(worst, violation), records[i, NORM] + records[i, RIDGE]
-            pull = curvature * old - slope
+            summed, pull = summed + violation, curvature * old - slope
             excess = abs(pull) - epsilon
             new = np.copysign(excess, pull) / curvature if excess > 0 else 0.0
             records[i, DUAL] = new = min(max(new, lower), upper)
             add_row(X, i, new - old, theta, 0)
             theta[width] += (new - old) * bias * bias
-    return kept, worst
+    return kept, worst, summed
 
 
 @kernel
 def sweep_classes(
     X: Matrix, codes: Array, costs: Array, norms: Array, bias: float, duals: Array, theta: Array,
     scratch: Array, order: Array, shrink_beyond: float, start: int, stop: int, kept: int,
-) -> tuple[int, float]:  # fmt: skip
+) -> tuple[int, float, float]:  # fmt: skip
     """`sweep_rows` for a row's duals of all classes, which sum to 0; only its own is positive."""
-    (n_classes, length), worst = theta.shape, 0.0
+    (n_classes, length), worst, summed = theta.shape, 0.0, 0.0
     for position in range(start, stop):
         i = peek(order, position)
         own, highest, lowest = codes[i], -np.inf, np.inf
@@ -84,7 +84,7 @@ def sweep_classes(
             kept += 1
         if highest <= lowest:
             continue
-        worst = max(worst, highest - lowest)
+        worst, summed = max(worst, highest - lowest), summed + highest - lowest
         # A projection on the simplex (Michelot): the level rises until it cuts off the right mass.
         level, above = -np.inf, n_classes + 1
         for _ in range(n_classes):
@@ -103,4 +103,4 @@ def sweep_classes(
                 add_row(X, i, new - duals[i, k], theta[k], 0)
                 theta[k, length - 1] += (new - duals[i, k]) * bias * bias
                 duals[i, k] = new
-    return kept, worst
+    return kept, worst, summed

@@ -47,32 +47,34 @@ def sweep_rows(
 
 @kernel
 def add_chosen_products(
-    X: Csr, weights: Array, places: Array, fresh: Array, found: Array, out: Array, start: int,
-    stop: int,
+    X: Csr, weights: Array, places: Array, fresh: Array, found: Array, row_values: Array,
+    out: Array, start: int, stop: int,
 ) -> int:  # fmt: skip
     """Add weighted products of pairs of columns to ``out[fresh[a], b]``, for places a and b.
 
     Column j has the place ``places[j]``, and a column of ones the last. -1 leaves a column out, or
-    in `fresh` a place. `found` is scratch for a row. Returns how many values have a place.
+    in `fresh` a place. `found` and `row_values` are scratch. Returns how many values have a place.
     """
     width, stored = out.shape[1], 0
     for i in range(start, stop):
         first, end = row_span(X, i)
         count = 0
         for at in range(first, end):
-            place = peek(places, peek(X.indices, at))
-            poke(found, 2 * count, at)
-            poke(found, 2 * count + 1, place)
-            count += place >= 0
+            poke(found, count, at)
+            count += peek(places, peek(X.indices, at)) >= 0
+        for a in range(count):
+            at = peek(found, a)
+            poke(found, a, peek(places, peek(X.indices, at)))
+            poke(row_values, a, peek(X.data, at))
         stored += count
         for a in range(count):
-            row = peek(fresh, peek(found, 2 * a + 1)) * width
+            row = peek(fresh, peek(found, a)) * width
             if row >= 0:
-                factor = peek(weights, i) * peek(X.data, peek(found, 2 * a))
+                factor = peek(weights, i) * peek(row_values, a)
                 poke(out, row + width - 1, peek(out, row + width - 1) + factor)
                 for b in range(count):
-                    to = row + peek(found, 2 * b + 1)
-                    poke(out, to, peek(out, to) + factor * peek(X.data, peek(found, 2 * b)))
+                    to = row + peek(found, b)
+                    poke(out, to, peek(out, to) + factor * peek(row_values, b))
     return stored
 
 

@@ -45,6 +45,8 @@ def elastic_net(alpha: float, l1_ratio: float, positive: bool) -> Penalty:
 def alpha_grid(alphas: Any, eps: float, slopes: Array, l1_ratio: float, positive: bool) -> Array:
     """The given alphas, falling; or so many of them, down from the least that selects nothing."""
     if not isinstance(alphas, Integral):
+        if np.asarray(alphas).dtype.kind in "SU":
+            raise TypeError(f"alphas must be numbers, not strings: {alphas!r}.")
         given = np.asarray(alphas, np.float64)
         if given.ndim != 1 or not len(given) or not (np.isfinite(given) & (given >= 0)).all():
             raise ValueError(f"alphas must be a list of finite numbers, none negative: {alphas!r}.")

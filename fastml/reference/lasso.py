@@ -44,6 +44,31 @@ def elastic_net(
     return coef, float(y_mean - x_mean @ coef)
 
 
+def multi_task_objective(X: Array, Y: Array, weights: Array, coef: Array, alpha: float) -> float:
+    loss = np.average(((Y - X @ coef.T) ** 2).sum(axis=1), weights=weights) / 2
+    return float(loss + alpha * np.linalg.norm(coef, axis=0).sum())
+
+
+def multi_task_lasso(
+    X: Array, Y: Array, weights: Array, alpha: float, max_sweeps: int = 1000
+) -> Array:
+    """Coefficients, targets by features, whose penalty is the length of each feature's column."""
+    weights = weights / weights.sum()
+    residual, coef = Y, np.zeros((Y.shape[1], X.shape[1]))
+    for _ in range(max_sweeps):
+        before = coef.copy()
+        for j, column in enumerate(X.T):
+            residual = residual + np.outer(column, coef[:, j])
+            pull = (weights * column) @ residual
+            length = np.linalg.norm(pull)
+            curvature = weights @ column**2
+            coef[:, j] = pull * (1 - alpha / length) / curvature if length > alpha else 0
+            residual = residual - np.outer(column, coef[:, j])
+        if np.abs(coef - before).max() <= 1e-11 * np.abs(coef).max():
+            break
+    return coef
+
+
 def held_out_errors(
     X: Array,
     y: Array,
