@@ -114,6 +114,22 @@ def test_more_columns_than_rows():
     assert LDA().fit(X[:30], y[:30]).score(X[30:], y[30:]) > 0.9
 
 
+@pytest.mark.parametrize("priors", [None, [0.2, 0.3, 0.5]])
+def test_few_rows_give_the_model_of_their_covariance_matrix(priors):
+    X, y = sample(d=100, n=500)
+    X = np.c_[X * np.logspace(-6, 6, 100), y / 7, np.full(500, 0.1)]
+    wide, square = (
+        LDA(priors=priors, store_covariance=s).fit(X[:40], y[:40]) for s in (False, True)
+    )
+    assert_allclose(wide.decision_function(X), square.decision_function(X), 1e-6)
+    assert_allclose(wide.transform(X), square.transform(X), 1e-5, 1e-3)
+
+
+def test_many_columns_need_no_square_matrix():
+    X, y = np.random.default_rng(0).normal(size=(12, 200_000)), np.arange(12) % 3
+    assert LDA().fit(X, y).score(X, y) == 1
+
+
 def test_rows_that_are_all_equal_give_the_priors():
     assert_allclose(
         LDA().fit(np.ones((4, 2)), [0, 0, 0, 1]).predict_proba([[5, 5]]), [[0.75, 0.25]]

@@ -145,3 +145,14 @@ def test_slight_noise_beside_long_axes_keeps_its_density(layout):
     squares = along**2 @ (1 / variances[:5]) + (beside**2).sum(1) / variances[5]
     want = -(squares + np.log(2 * np.pi * variances).sum()) / 2
     assert_allclose(model.score_samples(layout(X)), want, atol=1e-7)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("count", "offset"), [(5, 0), (5, 1e9), (70, 1e9)])
+def test_many_rows_are_projected_from_their_mean(order, count, offset):
+    X = np.array(sample(301, 70) + offset, order=order)
+    model = PCA(count).fit(X)
+    assert_allclose(model.transform(X), (X - model.mean_) @ model.components_.T, atol=1e-12)
+    X[300, 69] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 300"):
+        model.transform(X)

@@ -9,7 +9,14 @@ from fastml._engines.chunks import fold_chunks
 from fastml._engines.gaussian import tiled
 from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments
-from fastml._engines.scatter import cholesky, inverse_triangle, unit_diagonal, with_positive_peaks
+from fastml._engines.scatter import (
+    cholesky,
+    decompose,
+    inverse_triangle,
+    leading_eigenpairs,
+    unit_diagonal,
+    with_positive_peaks,
+)
 from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import reduce_blocks
@@ -109,16 +116,46 @@ def whiten_within(within: Array, gaps: Array, tol: float) -> Whitening:
         if np.vdot(matrix, matrix) < floor**-2:  # the sum of the inverse variances
             return Whitening(matrix / scale[:, None], 1 / _largest_square(matrix))
     rigid = within.diagonal() <= 0
-    between = np.abs(gaps[:, rigid]).max(axis=0)
-    scale[rigid] = np.where(between > 0, between, 1)
-    variances, vectors = np.linalg.eigh(scaled)
+    variances, vectors = decompose(np.linalg.eigh, scaled)
     regular = variances > floor**2
-    null = vectors[:, ~regular]
-    _, lengths, turns = np.linalg.svd(gaps / scale @ null, full_matrices=False)
-    perfect = null @ turns[lengths > floor].T / floor
-    matrix = np.concatenate([vectors[:, regular] / np.sqrt(variances[regular]), perfect], axis=1)
-    least = variances[min(int(rigid.sum()), len(variances) - 1)]
-    return Whitening(matrix / scale[:, None], float(least))
+    matrix = _whitening(variances[regular], vectors[:, regular], scale, rigid, gaps, floor)
+    return Whitening(matrix, float(variances[min(int(rigid.sum()), len(variances) - 1)]))
+
+
+def _whitening(
+    variances: Array, axes: Array, scale: Array, rigid: Array, gaps: Array, floor: float
+) -> Array:
+    """From the regular axes of standardised columns, and what the gaps hold beside them."""
+    between = np.abs(gaps).max(axis=0)
+    scale = np.where(rigid & (between > 0), between, scale)
+    beside = gaps / scale
+    for _ in range(2):
+        beside = beside - beside @ axes @ axes.T
+    _, lengths, turns = np.linalg.svd(beside, full_matrices=False)
+    perfect = turns[lengths > floor].T / floor
+    return np.concatenate([axes / np.sqrt(variances), perfect], axis=1) / scale[:, None]
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def deviations_within(X: Array, rows: list[Array]) -> tuple[Moments, Array]:
+    """The classes' moments, and each row less the mean of its class, class by class."""
+    Z, parts = X[np.concatenate(rows)].astype(np.float64, copy=False), []
+    for own in np.split(Z, np.cumsum([len(own) for own in rows[:-1]])):
+        own -= (origin := own[0].copy())
+        own -= (offset := own.mean(axis=0))
+        parts.append(([float(len(own))], origin, offset, np.einsum("ij,ij->j", own, own)))
+    return Moments(*map(np.array, zip(*parts, strict=True))), Z
+
+
+def whiten_wide(classes: Moments, Z: Array, gaps: Array, tol: float) -> Array:
+    """`whiten_within` from the products of few rows. It overwrites the `deviations_within`."""
+    floor, squares = max(tol, _SHORTEST_RESOLVED), classes.squares.sum(axis=0)
+    scale = np.where(squares > 0, np.sqrt(squares / len(Z)), 1)
+    Z /= scale * np.sqrt(len(Z))
+    variances, left = leading_eigenpairs(Z @ Z.T, len(Z))
+    regular = variances > floor**2
+    axes = Z.T @ (left[regular].T / np.sqrt(variances[regular]))
+    return _whitening(variances[regular], axes, scale, squares <= 0, gaps, floor)
 
 
 def fisher_directions(
@@ -133,7 +170,7 @@ def fisher_directions(
         _, lengths, turns = np.linalg.svd(weighted, full_matrices=False)
         variances, turns = lengths[: len(gaps) - 1] ** 2, turns[: len(gaps) - 1]
     else:
-        variances, vectors = np.linalg.eigh(whitening.T @ between @ whitening)
+        variances, vectors = decompose(np.linalg.eigh, whitening.T @ between @ whitening)
         variances, turns = variances[::-1], vectors.T[::-1]
     found = len(turns)
     directions, shares = np.zeros((len(whitening), max(count, found))), np.zeros(max(count, found))

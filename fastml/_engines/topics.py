@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import digamma, gammaln
 
-from fastml._engines.matrix import frozen, row_length, row_major
+from fastml._engines.matrix import frozen, row_length
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import (
     EXTRA_ROWS,
@@ -127,11 +127,14 @@ class Topics:
         self._lambdas, self._table = aligned_zeros((2, n_words, len(self._padding)), np.float64)
         self._lambdas[:, : self.k] = components.T
 
-    @property
-    def components(self) -> Array:
-        return row_major(self._lambdas[:, : self.k].T, np.float64)
+    def components(self, dtype: DTypeLike = np.float64) -> Array:
+        return self._lambdas[:, : self.k].T.astype(dtype, order="C")
 
-    def refresh(self, X: Csr | None = None) -> "Topics":
+    def weights(self, dtype: DTypeLike) -> Array:
+        """exp E[log β], topic by topic. The table needs a `refresh` afterwards."""
+        return np.ascontiguousarray(self.refresh(scaled=False)._table[:, : self.k].T, dtype)
+
+    def refresh(self, X: Csr | None = None, scaled: bool = True) -> "Topics":
         """Bring the table up to date for the words of X, or for all."""
         n_words = len(self._lambdas)
         wanted = np.full(n_words, X is None or len(X.indices) > 4 * n_words)
@@ -140,7 +143,7 @@ class Topics:
         words, sums = np.flatnonzero(wanted), np.ones(n_words) @ self._lambdas
         offsets = self._padding - digamma(np.maximum(sums, _LEAST_PARAMETER))
         map_blocks(
-            lambda a, b: fill_word_table(self._lambdas, offsets, words, self._table, a, b),
+            lambda a, b: fill_word_table(self._lambdas, offsets, words, self._table, scaled, a, b),
             len(words),
             row_cost=20 + 3 * self.k,
         )
@@ -174,14 +177,12 @@ class Topics:
         word_cost = self.k / 2 + row_cost * X.shape[0] / n_words
         map_blocks(work, n_words, word_cost, step=-(-n_words // thread_count()))
 
-    def bound(
-        self, X: Csr, inference: Inference, word_prior: float, logs: Array, scale: float = 1.0
-    ) -> float:
+    def bound(self, X: Csr, inference: Inference, word_prior: float, scale: float = 1.0) -> float:
         """The evidence lower bound, with the documents' part counted `scale` times.
 
-        `logs` are the `expected_logs` of the components, and the whole table is fresh.
+        The whole table must be fresh.
         """
-        posterior = self.infer(X, inference)
+        logs, posterior = expected_logs(self._lambdas[:, : self.k].T), self.infer(X, inference)
         gammas = posterior.gammas[:, : self.k]
         topic_logs = expected_logs(gammas)
         word_factors = np.concatenate(

@@ -77,12 +77,13 @@ def _exp_digamma(
 
 @kernel
 def fill_word_table(
-    lambdas: Array, offsets: Array, words: Array, table: Array, start: int, stop: int
-) -> None:
-    """The scaled exp E[log β] of some words. Both matrices are (words, topics)."""
+    lambdas: Array, offsets: Array, words: Array, table: Array, scaled: bool, start: int,
+    stop: int,
+) -> None:  # fmt: skip
+    """The exp E[log β] of some words. Both matrices are (words, topics)."""
     columns = len(offsets)
     for position in range(start, stop):
-        _exp_digamma(lambdas, offsets, table, peek(words, position) * columns, columns, True)
+        _exp_digamma(lambdas, offsets, table, peek(words, position) * columns, columns, scaled)
 
 
 @inline

@@ -13,7 +13,7 @@ from fastml._api.seeds import as_random_state
 from fastml._engines.compress import compressed
 from fastml._engines.matrix import frozen
 from fastml._engines.topic_passes import Online, Passes, random_start, training_type
-from fastml._engines.topics import Topics, document_topics, expected_logs
+from fastml._engines.topics import Topics, document_topics
 from fastml._kernels.rows import Array, Csr
 from fastml._kernels.topics import Inference
 from fastml._runtime.progress import Progress
@@ -179,15 +179,13 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         inference, prior = self._inference(topics.k), self.topic_word_prior_
         return Passes(topics, inference, prior, self.random_state_, online, self.n_batch_iter_)
 
-    def _keep(self, topics: Topics, dtype: Any) -> Array:
-        components = topics.components
-        logs, self.components_ = expected_logs(components), components.astype(dtype, order="C")
-        self.exp_dirichlet_component_ = np.ascontiguousarray(np.exp(logs), dtype)
-        return logs
+    def _keep(self, topics: Topics, dtype: Any) -> None:
+        self.components_ = topics.components(dtype)
+        self.exp_dirichlet_component_ = topics.weights(dtype)
 
     def _training_perplexity(self, topics: Topics, X: Csr, dtype: Any) -> float:
-        logs = self._keep(topics, dtype)
-        bound = topics.refresh().bound(X, self._inference(topics.k), self.topic_word_prior_, logs)
+        self._keep(topics, dtype)
+        bound = topics.refresh().bound(X, self._inference(topics.k), self.topic_word_prior_)
         return _perplexity(bound, X.data.sum())
 
     @fits
@@ -258,8 +256,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         with self._threads():
             X, topics = self._counts(X, reset=False)[0], self._topics().refresh()
             scale = self.total_samples / X.shape[0] if sub_sampling else 1.0
-            logs, inference = expected_logs(topics.components), self._inference(topics.k)
-            bound = topics.bound(X, inference, self.topic_word_prior_, logs, scale)
+            bound = topics.bound(X, self._inference(topics.k), self.topic_word_prior_, scale)
         return bound, scale * X.data.sum()
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -6,16 +6,19 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._api.base import fits
+from fastml._api.dask_inputs import is_dask
 from fastml._api.inputs import check_X
 from fastml._api.linear import SoftmaxClassifier
+from fastml._api.moments import check_moments
 from fastml._api.params import NONE, Rule, integer, one_of
 from fastml._api.projection import project
 from fastml._engines.discriminant import (
-    Whitening,
+    deviations_within,
     fisher_directions,
     gaps_from_centre,
     pool,
     shrunk,
+    whiten_wide,
     whiten_within,
 )
 from fastml._engines.moments import Moments
@@ -103,6 +106,7 @@ class LinearDiscriminantAnalysis(
     @fits
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the classes of dense X."""
+        partitioned = is_dask(X)
         X, rows, whole, priors = self._read(X, y)
         if len(X) == len(rows):
             raise ValueError("The number of samples must be more than the number of classes.")
@@ -114,6 +118,13 @@ class LinearDiscriminantAnalysis(
         def pooled(shares: Array, single: bool) -> tuple[Moments, Array]:
             return pool(lambda code: self._covariance(X, rows[code], single), shares, X.shape)
 
+        estimates = self.shrinkage or self.covariance_estimator or self.store_covariance
+        if len(X) < X.shape[1] and self.solver == "svd" and not (estimates or partitioned):
+            classes, Z = deviations_within(X, rows)
+            check_moments(classes, X)
+            matrix = whiten_wide(classes, Z, gaps_from_centre(classes, priors)[0], self.tol)
+            self._keep(classes, priors, matrix, None, X.dtype)
+            return self
         for single in self._precisions(X):
             classes, within = pooled(sizes if self.solver == "svd" else priors, single)
             whitening = whiten_within(within, gaps_from_centre(classes, priors)[0], self.tol)
@@ -126,7 +137,7 @@ class LinearDiscriminantAnalysis(
                 between = shrunk((gaps.T * sizes) @ gaps, self.shrinkage or 0)
             else:
                 between = self._covariance(X, whole, single)[1] - within
-        self._keep(classes, priors, whitening, between, X.dtype)
+        self._keep(classes, priors, whitening.matrix, between, X.dtype)
         if self.solver == "svd" and self.store_covariance and self.priors is not None:
             within = pooled(priors, single)[1]
         if self.solver != "svd" or self.store_covariance:
@@ -134,11 +145,11 @@ class LinearDiscriminantAnalysis(
         return self
 
     def _keep(
-        self, classes: Moments, priors: Array, whitening: Whitening, between: Array | None,
+        self, classes: Moments, priors: Array, matrix: Array, between: Array | None,
         dtype: np.dtype[Any],
     ) -> None:  # fmt: skip
-        """Set the fitted state from the classes' means and their whitened covariance."""
-        (gaps, centre), matrix = gaps_from_centre(classes, priors), whitening.matrix
+        """Set the fitted state from the classes' means and the matrix that whitens them."""
+        gaps, centre = gaps_from_centre(classes, priors)
         most = min(len(gaps) - 1, len(centre))
         self._n_features_out = self.n_components or most
         directions, ratios = fisher_directions(matrix, gaps, priors, between, most)

@@ -127,7 +127,8 @@ class PolynomialFeatures(Transformer):
         require_memory(8 * shape[0] * shape[1], "powers_")
         powers = np.zeros(shape, np.int64)
         for row, factors in zip(powers, self._factors(), strict=True):
-            np.add.at(row, list(factors), 1)
+            for column in factors:
+                row[column] += 1
         return powers
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
