@@ -25,6 +25,7 @@ def with_and_without_filters(request):
     """Every test meets the filters of large data, and the plain loops of small data."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(centres_engine, "_SMALL_WORK", request.param)
+        patch.setattr(centres_engine, "_MOST_KEPT_BYTES", 50_000)  # some tests' panels fit
         yield
 
 
@@ -134,6 +135,14 @@ def test_an_outlier_that_leaves_a_cluster_leaves_no_rounding_behind():
     X = np.r_[np.random.default_rng(0).random((50, 1)), [[1e20], [1e20 + 1e5]]]
     model = KMeans(2, init=[[0.9e20], [3e20]], tol=0).fit(X)
     assert_allclose(np.sort(model.cluster_centers_.ravel()), [X[:50].mean(), X[50:].mean()])
+
+
+@containers
+@pytest.mark.parametrize("unit", [2.0**-70, 2.0**70])
+def test_the_start_does_not_depend_on_the_unit(container, unit):
+    X = np.random.default_rng(0).poisson(15, (600, 40)).astype(float)
+    want = kmeans_plusplus(container(X), 5, random_state=0)[1]
+    assert_array_equal(kmeans_plusplus(container(X * unit), 5, random_state=0)[1], want)
 
 
 def test_ties_go_to_the_first_centre():

@@ -25,6 +25,7 @@ from fastml._runtime.simd import aligned_zeros
 
 _NO_NORMS, _NO_LABELS = np.empty((0, 2)), np.empty(0, np.int32)
 _SMALL_WORK = 100_000  # nanoseconds
+_MOST_KEPT_BYTES = 2**25
 _TOO_FEW_FOR_A_PANEL = 4
 _TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
 
@@ -65,7 +66,13 @@ class Frame:
         self._scratch: dict[tuple[int, int], tuple[Array, Array]] = {}
         self.error = (terms + 16) * float(np.finfo(dtype).eps) / 2
 
-    def scorer(self, centres: Centres) -> Scorer:
+    def room_for_panels(self) -> Array:
+        """For `Scorer.kept`, which saves packing X on every pass; empty if X is sparse or large."""
+        depth = -(-self.X.shape[0] // self.width) * self.X.shape[1]
+        fits = not isinstance(self.X, Csr) and 4 * depth * self.width <= _MOST_KEPT_BYTES
+        return aligned_zeros((depth * fits, self.width), self.dtype)
+
+    def scorer(self, centres: Centres, kept: Array | None = None, packed: bool = False) -> Scorer:
         points, sparse = centres.points, isinstance(self.X, Csr)
         if sparse:
             operand = pack(points, self.origin, -2 * self.scale, self.dtype)[0]
@@ -75,7 +82,8 @@ class Frame:
         else:
             operand = np.zeros((tile_rows(len(points)), points.shape[1]), self.dtype)
             offsets = np.zeros(len(operand), self.dtype)
-        scorer = Scorer(operand, offsets, self.origin, self.scale, self.error)
+        kept = np.empty((0, 0), self.dtype) if kept is None else kept
+        scorer = Scorer(operand, offsets, self.origin, self.scale, self.error, kept, packed)
         if not sparse:
             fill_dense_scorer(points, scorer)
         return scorer
@@ -120,20 +128,33 @@ def worth_scoring(X: Matrix, n_centres: int) -> bool:
     return X.shape[0] > _TOO_FEW_FOR_A_PANEL and X.shape[0] * n_centres * pair_cost(X) > _SMALL_WORK
 
 
-def nearest(X: Matrix, centres: Centres, frame: Frame | None = None) -> tuple[Array, bool]:
-    """Each row's nearest centre, the first of equals; and whether X is certainly finite."""
-    labels, k = np.empty(X.shape[0], np.int32), len(centres.points)
-    if not worth_scoring(X, k):
-        return labels, assign_exactly(X, centres, labels, 0, len(labels))
-    frame = frame or Frame(X, centres.points)
-    scorer, rows = frame.scorer(centres), all_rows(len(labels))
-    no_bounds = Bounds(*(np.zeros(n, np.float32) for n in (0, (0, 0), k)))
+def nearest(
+    X: Matrix, centres: Centres, frame: Frame | None = None, squared: Array | None = None
+) -> tuple[Array, bool]:
+    """Each row's nearest centre, the first of equals; and whether X is certainly finite.
+
+    `squared` receives the `distances_to_own`, which cost less while the rows are in cache.
+    """
+    labels, k = np.zeros(X.shape[0], np.int32), len(centres.points)
+    if scored := worth_scoring(X, k):
+        frame = frame or Frame(X, centres.points)
+        scorer, rows, scratch = frame.scorer(centres), all_rows(len(labels)), frame.scratch
+        no_bounds = Bounds(*(np.zeros(n, np.float32) for n in (0, (0, 0), k)))
 
     def label(start: int, stop: int) -> bool:
-        panel, scores = frame.scratch(scorer)
-        return assign(X, rows, centres, scorer, panel, scores, labels, no_bounds, start, stop)
+        if scored:
+            finite = assign(
+                X, rows, centres, scorer, *scratch(scorer), labels, no_bounds, start, stop
+            )
+        else:
+            finite = assign_exactly(X, centres, labels, start, stop)
+        if squared is not None:
+            paired_distances(X, centres, labels, squared[None], start, stop)
+        return finite
 
-    return labels, all(map_blocks(label, len(rows), frame.row_cost(k), frame.width))
+    if frame is None or not scored:
+        return labels, label(0, len(labels))
+    return labels, all(map_blocks(label, len(labels), frame.row_cost(k), frame.width))
 
 
 def distances(X: Matrix, centres: Centres) -> Array:

@@ -11,7 +11,7 @@ from fastml._kernels.cluster_means import (
     MEMBERS,
     SQUARES,
     WEIGHT,
-    WEIGHT_GONE,
+    audit,
     move_centres,
     transfer_rows,
 )
@@ -20,7 +20,6 @@ from fastml._runtime.config import thread_count
 from fastml._runtime.pool import map_blocks, reduce_blocks
 
 _CHEAP_TO_MERGE = 1 << 14  # cells of the table
-_CANCELLED = 1e-8  # a total this far below what has left it is mostly rounding
 
 
 class Means:
@@ -33,44 +32,47 @@ class Means:
 
     def changes(
         self, X: Matrix, weights: Array, counted: Array, labels: Array, start: int, stop: int
-    ) -> Array:
-        """What the totals gain as some rows go from where they were `counted` to `labels`."""
-        table = np.zeros(self.totals.shape)
-        transfer_rows(X, weights, self.origin, counted, labels, table, start, stop, 0, len(table))
-        return table
+    ) -> tuple[int, Array]:
+        """Count some rows under their `labels`. Returns how many move, and what the totals gain."""
+        table, k = np.zeros(self.totals.shape), len(self.totals)
+        return transfer_rows(
+            X, weights, self.origin, counted, labels, table, start, stop, 0, k
+        ), table
 
-    def transfer(
-        self, X: Matrix, weights: Array, counted: Array, labels: Array, moved: int
-    ) -> None:
-        """Apply the `changes` of all rows, about `moved` of which have any."""
+    def transfer(self, X: Matrix, weights: Array, counted: Array, labels: Array) -> int:
+        """Apply the `changes` of all rows, and return how many move."""
         n_rows, k, origin = len(labels), len(self.totals), self.origin
+        moved = int(np.count_nonzero(labels != counted))
         cost = n_rows / 2 + moved * (20 + row_length(X))
+
+        def gains(start: int, stop: int) -> Array:
+            return self.changes(X, weights, counted, labels, start, stop)[1]
 
         def update_clusters(first: int, stop: int) -> None:
             transfer_rows(X, weights, origin, counted, labels, self.totals, 0, n_rows, first, stop)
 
         if self.cheap_to_merge:
-            changes = partial(self.changes, X, weights, counted, labels)
-            self.totals += reduce_blocks(changes, operator.iadd, n_rows, cost / n_rows)
+            self.totals += reduce_blocks(gains, operator.iadd, n_rows, cost / n_rows)
         else:
             # Every task scans all labels, so only a long job gets more tasks than threads.
             map_blocks(update_clusters, k, cost / k, -(-k // thread_count()) if cost < 1e9 else 1)
+            counted[:] = labels
+        return moved
 
     def add(self, X: Matrix, weights: Array, labels: Array) -> None:
-        self.transfer(X, weights, np.full(len(labels), -1, np.int32), labels, len(labels))
+        self.transfer(X, weights, np.full(len(labels), -1, np.int32), labels)
+
+    def has_empty(self) -> bool:
+        return audit(self.totals)[0]
 
     def lost_precision(self) -> bool:
-        kept, gone = self.totals[:, WEIGHT:WEIGHT_GONE], self.totals[:, WEIGHT_GONE:]
-        return bool(np.count_nonzero(kept < _CANCELLED * gone))
+        return audit(self.totals)[1]
 
     def move(self, points: Array) -> Array:
         """Move centres to their means, in place, and return the squared moves."""
         moves = np.empty(len(points))
-
-        def move_some(start: int, stop: int) -> None:
-            move_centres(self.totals, self.origin, self.on_sphere, points, moves, start, stop)
-
-        map_blocks(move_some, len(points), row_cost=points.shape[1])
+        move_some = partial(move_centres, self.totals, self.origin, self.on_sphere, points, moves)
+        map_blocks(move_some, len(points), points.shape[1])
         return moves
 
     def mean_variance(self) -> float:

@@ -1,5 +1,6 @@
 """Lloyd's algorithm, touching only rows whose label may change and sums whose members did."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from fastml._engines.centres import (
 )
 from fastml._engines.cluster_means import Means
 from fastml._kernels.centres import Centres, assign_exactly
-from fastml._kernels.kmeans import ROUNDING, Bounds, assign, screen_elkan, screen_hamerly
+from fastml._kernels.kmeans import Bounds, assign, loosen, screen_elkan, screen_hamerly
 from fastml._kernels.rows import Array, Csr
 from fastml._runtime.pool import reduce_blocks
 from fastml._runtime.progress import Progress
@@ -33,7 +34,7 @@ class Clustering(NamedTuple):
 
 
 def _add_up(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(x if x is None else x + y for x, y in zip(a, b, strict=True))
+    return tuple(map(operator.add, a, b))
 
 
 def farthest(distances: Array, count: int) -> Array:
@@ -108,14 +109,7 @@ class _BoundedLabeller(_Labeller):
         return relabel
 
     def loosen(self, squared_moves: Array) -> None:
-        steps = np.sqrt(squared_moves)
-        if not self._elkan and len(steps) > 1:  # a margin also loses the longest other step
-            second, longest = np.sort(steps)[-2:]
-            steps += np.where(steps == longest, second, longest)
-        travel = self._bounds.travel[: len(steps)]
-        with np.errstate(over="ignore"):
-            steps *= self.frame.scale * (1 + self.frame.error)
-            np.copyto(travel, (travel + steps) * (1 + ROUNDING), where=steps > 0)
+        loosen(self._bounds, squared_moves, self.frame.scale * (1 + self.frame.error))
 
     def forget(self, rows: Array) -> None:
         self._bounds.margin[rows] = np.inf if self._elkan else -np.inf
@@ -140,29 +134,20 @@ class Lloyd:
     def relabel(self) -> int:
         """Give each row its nearest centre, update the sums, and count the rows that moved."""
         labels, means, label_block = self.labels, self.means, self._labeller.at(self.centres)
+        rows = self.X, self.weights, self._counted, labels
 
         def relabel_block(start: int, stop: int) -> tuple[Any, ...]:
             scored = label_block(start, stop)
-            moved = np.count_nonzero(labels[start:stop] != self._counted[start:stop])
-            if not means.cheap_to_merge:
-                return scored, moved, None
             # Now, while the rows that moved are in cache.
-            changes = means.changes(self.X, self.weights, self._counted, labels, start, stop)
-            self._counted[start:stop] = labels[start:stop]
-            return scored, moved, changes
+            return scored, *(means.changes(*rows, start, stop) if means.cheap_to_merge else ())
 
         cost = 1 + self._labeller.row_cost * max(self._scored_share, 0.1)
-        scored, moved, changes = reduce_blocks(relabel_block, _add_up, len(labels), cost, 64)
+        scored, *changes = reduce_blocks(relabel_block, _add_up, len(labels), cost, 64)
         self._scored_share = scored / len(labels)
-        if changes is None:
-            self._update_sums(moved)
-        else:
-            means.totals += changes
-        return int(moved)
-
-    def _update_sums(self, moved: int) -> None:
-        self.means.transfer(self.X, self.weights, self._counted, self.labels, moved)
-        self._counted[:] = self.labels
+        if not changes:
+            return means.transfer(*rows)
+        means.totals += changes[1]
+        return int(changes[0])
 
     def _restore_precision(self) -> None:
         if self.means.lost_precision():
@@ -178,7 +163,7 @@ class Lloyd:
         """Returns the sum of the squared moves."""
         self._restore_precision()
         self._note_moves(moves := self.means.move(self.points))
-        return float(moves.sum())
+        return float(np.add.reduce(moves))
 
     def follow(self, points: Array) -> int:
         """`relabel` at centres that were found elsewhere, from the sums of other rows too."""
@@ -208,7 +193,7 @@ class Lloyd:
             far = farthest(distances, len(empty))
             self.labels[far] = empty[: len(far)]
             self._labeller.forget(far)
-            self._update_sums(len(far))
+            self.means.transfer(self.X, self.weights, self._counted, self.labels)
 
 
 def lloyd(
@@ -239,7 +224,7 @@ def iterate(
                 break
             if iteration == 1:
                 tol *= state.means.mean_variance()
-            if np.count_nonzero(state.means.members) < len(state.means.members):
+            if state.means.has_empty():
                 state.refill_empty_clusters()
             move = state.move_centres()
             moved = state.relabel()

@@ -46,13 +46,16 @@ class _FilteredSeeding(_Seeding):
     def __init__(self, frame: Frame, weights: Array) -> None:
         super().__init__(frame.X, np.concatenate([weights, np.zeros(-len(weights) % _CHUNK)]))
         self.frame, self.rows = frame, all_rows(len(weights))
+        self.closest[len(weights) :], self._panels = 0, frame.room_for_panels()
         self.potential = self.weights.reshape(-1, _CHUNK).sum(1)
 
     def take_best(self, candidates: Centres, n_taken: int) -> int:
         width, best = self.frame.width, 0
         nearer = np.zeros((len(candidates.points), len(self.weights) // width), np.int64)
         if n_taken:
-            best = int(self._gains(candidates, nearer).argmax())
+            best = int(
+                self._gains(candidates, nearer, n_taken > 1 and len(self._panels) > 0).argmax()
+            )
         else:
             whole, rest = divmod(len(self.rows), width)
             nearer[0, :whole], nearer[0, whole : whole + 1] = (1 << width) - 1, (1 << rest) - 1
@@ -67,8 +70,9 @@ class _FilteredSeeding(_Seeding):
         )  # fmt: skip
         return best
 
-    def _gains(self, candidates: Centres, nearer: Array) -> Array:
-        frame, scorer = self.frame, self.frame.scorer(candidates)
+    def _gains(self, candidates: Centres, nearer: Array, packed: bool) -> Array:
+        frame, scorer = self.frame, self.frame.scorer(candidates, self._panels, packed)
+        cost = frame.row_cost(6) / (2 if packed else 1)
 
         def gain(start: int, stop: int) -> Array:
             gains = np.zeros((len(nearer), frame.width))
@@ -78,9 +82,7 @@ class _FilteredSeeding(_Seeding):
             )  # fmt: skip
             return gains
 
-        return reduce_blocks(
-            gain, operator.add, len(self.rows), frame.row_cost(6), frame.width
-        ).sum(1)
+        return reduce_blocks(gain, operator.add, len(self.rows), cost, frame.width).sum(1)
 
 
 def kmeans_plusplus(

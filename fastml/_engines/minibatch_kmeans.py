@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastml._engines.centres import Frame, as_centres, distances_to_own, nearest
+from fastml._engines.centres import Frame, as_centres, nearest
 from fastml._engines.cluster_means import Means
 from fastml._engines.matrix import dense_rows, frozen, take_rows
 from fastml._kernels.rows import Array, Matrix
@@ -38,8 +38,8 @@ class RunningCentres:
         self.since_replacement += len(weights)
         due = not self.counts.all() or self.since_replacement >= 10 * len(self.points)
         centres = as_centres(batch, self.points)
-        labels = nearest(batch, centres, self._frame)[0]
-        inertia = float(distances_to_own(batch, centres, labels) @ weights)
+        labels = nearest(batch, centres, self._frame, squared := np.empty(len(weights)))[0]
+        inertia = float(squared @ weights)
         self._means.add(batch, weights, labels)
         move = float(self._means.move(self.points).sum())
         if due:
@@ -71,7 +71,14 @@ def _batch_sampler(weights: Array, random: np.random.RandomState) -> Callable[[i
         return lambda size: (random.random_sample(size) * len(weights)).astype(np.intp)
     cumulative = weights.cumsum()
     cumulative /= cumulative[-1]
-    return lambda size: cumulative.searchsorted(random.random_sample(size), "right")
+
+    def draw(size: int) -> Array:
+        uniforms, rows = random.random_sample(size), np.empty(size, np.intp)
+        order = uniforms.argsort()  # a search in order mispredicts few branches
+        rows[order] = cumulative.searchsorted(uniforms[order], "right")
+        return rows
+
+    return draw
 
 
 def run_minibatches(

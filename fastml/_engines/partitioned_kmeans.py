@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.centres import Frame, as_centres, distances_to_own, nearest
+from fastml._engines.centres import Frame, as_centres, nearest
 from fastml._engines.cluster_means import Means
 from fastml._engines.kmeans import Lloyd, farthest, iterate, lloyd
 from fastml._engines.kmeans_seeding import kmeans_plusplus
@@ -86,8 +86,7 @@ class _Closest:
         if len(candidates) > self._seen:
             X = self._frame.X
             centres = as_centres(X, candidates[self._seen :])
-            labels = nearest(X, centres, self._frame)[0]
-            squared = distances_to_own(X, centres, labels)
+            labels = nearest(X, centres, self._frame, squared := np.empty(X.shape[0]))[0]
             nearer = squared < self.squared if self._seen else True
             np.copyto(self.labels, labels + self._seen, where=nearer)
             np.copyto(self.squared, squared, where=nearer)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._engines.svm_gram import Gram, View, Workspace
+from fastml._engines.svm_sources import add_rows
 from fastml._kernels.rows import Array
 from fastml._kernels.smo import SCRATCH_ROWS, choose_working_set, solve_block
 from fastml._runtime.progress import Progress
@@ -175,7 +176,10 @@ def _descend(
         if not n_moved:
             watch.status = Status.STALLED
             return gap
-        view.add(moved[:n_moved], numbers[:n_moved], rows.error)
+        if block_known:
+            add_rows(K, moved[:n_moved], numbers[:n_moved], rows.error)
+        else:
+            view.add(moved[:n_moved], numbers[:n_moved], rows.error)
         watch.note(gap, steps, gained, rows, epsilon)
 
 
@@ -234,10 +238,16 @@ def _float32_error(gram: Gram, view: View, beta: Array, output: Array, enough: f
 
 def _intercept(rows: _Rows, epsilon: float) -> float:
     """From the free multipliers; with none, the middle of the range that the others allow."""
+    beta = rows.beta
+    free = (rows.low < beta) & (beta < rows.high)
+    if epsilon:
+        free &= beta != 0
+    if count := np.count_nonzero(free):
+        slopes = rows.error + np.copysign(epsilon, beta) if epsilon else rows.error
+        return -float(np.add.reduce(slopes[free])) / count
     rising, falling = rows.slopes(epsilon)
-    free = rising[rising == falling]
     ends = [end for end in (rising.min(), falling.max()) if math.isfinite(end)]
-    return -float(free.mean() if len(free) else sum(ends) / max(len(ends), 1))
+    return -float(sum(ends) / max(len(ends), 1))
 
 
 def solve(
@@ -256,13 +266,14 @@ def solve(
     n = len(problem.target)
     known = start or Solution(np.zeros(n), np.zeros(n))
     beta = known.beta if first_guess is None else first_guess
-    beta = feasible(problem, beta, known.output - problem.target)
+    is_zero = start is None and first_guess is None and not problem.total
+    beta = beta.copy() if is_zero else feasible(problem, beta, known.output - problem.target)
     exact = known.exact or not gram.has_float32(problem.groups) or abs(problem.target).max() > 1e10
     watch, tol = _Watch(n, settings, progress), settings.tol
     while True:
         view = gram.view(problem.groups, exact)
         rows = _Rows(beta, known.output - problem.target, problem.low, problem.high)
-        if len(changed := np.flatnonzero(beta != known.beta)):
+        if len(changed := (beta != known.beta).nonzero()[0]):
             view.add(changed, (beta - known.beta)[changed], rows.error)
         watch.restart(patient=exact)
         gap = _descend(view, rows, problem.epsilon, tol, watch, gram.workspace)

@@ -17,6 +17,7 @@ from fastml._runtime.progress import Progress
 
 FOLDS = 5
 _DENSITY_SAMPLE = 96
+_ROWS_WORTH_A_THREAD = 128  # in a mean class; with fewer, threads only queue for the interpreter
 
 
 class Machine(NamedTuple):
@@ -32,7 +33,7 @@ class Machine(NamedTuple):
 
     @classmethod
     def of(cls, rows: Array, found: Solution) -> "Machine":
-        used = np.flatnonzero(found.beta)
+        (used,) = found.beta.nonzero()
         summary = found.intercept, found.n_iter, found.gap, found.status
         return cls(rows[used], found.beta[used], *summary)
 
@@ -118,7 +119,8 @@ def classify(
         return machine._replace(sigmoid=fit_sigmoid(unseen, problem.target > 0, weights))
 
     with _progress("SVC", len(pairs) * (1 if calibration is None else 1 + FOLDS)) as progress:
-        return side_by_side(fit_pair, pairs, gram.at_once)
+        tiny = len(codes) < _ROWS_WORTH_A_THREAD * n_classes
+        return side_by_side(fit_pair, pairs, 1 if tiny else gram.at_once)
 
 
 def regress(

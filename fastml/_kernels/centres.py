@@ -14,6 +14,7 @@ from fastml._kernels.pairwise import (
     TILE_ROWS,
     dot_tile,
     pack_panel,
+    panel_norms,
     squared_distance,
 )
 from fastml._kernels.rows import Array, Matrix, prefetch_row, to_index
@@ -50,6 +51,8 @@ class Scorer(NamedTuple):
     origin: Array
     scale: float
     error: float
+    kept: Array  # room for the panels of all dense rows in order, or empty
+    packed: bool  # whether `kept` is filled
 
 
 @inline(math="exact")
@@ -127,16 +130,18 @@ def _score_dense(
     X: Any, rows: Array, first: int, stop: int, scorer: Scorer, panel: Array, scores: Array
 ) -> Vector:
     operand, offsets = scorer.operand, scorer.offsets
-    norms = pack_panel(X, rows, first, stop, scorer.origin, scorer.scale, panel, 0)
-    width = lanes(norms)
-    ahead = first + width
-    end = minimum(ahead + width, stop) if len(operand) > TILE_ROWS else ahead
+    width, keeps = PANEL_REGISTERS * lanes(panel), len(scorer.kept) > 0
+    panels, at = scorer.kept if keeps else panel, first // width * keeps
+    if not scorer.packed:
+        pack_panel(X, rows, first, stop, scorer.origin, scorer.scale, panels, at)
+    norms, ahead = panel_norms(panels, at, X.shape[1]), first + width
+    end = minimum(ahead + width, stop) if len(operand) > TILE_ROWS and not keeps else ahead
     for j in range(0, len(operand), TILE_ROWS):
         # The next panel's rows, a few with each tile: all at once would stall on the loads.
         while ahead < end and (ahead - first - width) * len(operand) < (j + TILE_ROWS) * width:
             prefetch_row(X, to_index(peek(rows, ahead)), 8)
             ahead += 1
-        tile = dot_tile(operand, j, panel, 0, (norms, norms, norms, norms, norms, norms))
+        tile = dot_tile(operand, j, panels, at, (norms, norms, norms, norms, norms, norms))
         store(scores, j * width, tile[0] + peek(offsets, j))
         store(scores, (j + 1) * width, tile[1] + peek(offsets, j + 1))
         store(scores, (j + 2) * width, tile[2] + peek(offsets, j + 2))

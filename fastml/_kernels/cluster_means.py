@@ -34,19 +34,21 @@ from fastml._runtime.simd import (
 # MEMBERS counts rows of positive weight. What has left a cluster bounds the rounding that it left.
 MEMBERS, WEIGHT, SQUARES, WEIGHT_GONE, SQUARES_GONE = range(-5, 0)
 EXTRA_COLUMNS = 5 + 8  # with room for a vector that overhangs the sums
+_CANCELLED = 1e-8  # a total this far below what has left it is mostly rounding
 
 
 @kernel
 def transfer_rows(
     X: Matrix, weights: Array, origin: Array, counted: Array, labels: Array, totals: Array,
     start: int, stop: int, first_cluster: int, stop_cluster: int,
-) -> None:  # fmt: skip
+) -> int:  # fmt: skip
     """Move rows from the cluster they were `counted` in, if any, to that of their label.
 
-    Only the given clusters change, and each sees its rows in order. `origin` is zero for CSR.
+    Only the given clusters change, and each sees its rows in order. If those are all clusters,
+    `counted` is brought up to date. Returns the number of rows that move. `origin` is zero for CSR.
     """
     stored, depth, stride = values(X), X.shape[1], totals.shape[1]
-    like, zero = zeros(labels, 1), zeros(totals, 1)
+    like, zero, n_moved = zeros(labels, 1), zeros(totals, 1), 0
     for first in range(start, stop, 64):
         moved = 0
         for i in range(first, minimum(first + 64, stop), lanes(like)):
@@ -84,6 +86,21 @@ def transfer_rows(
                 for column in range(MEMBERS, 0):
                     cell = at + stride + column
                     poke(totals, cell, peek(totals, cell) + amounts[column - MEMBERS])
+            if stop_cluster - first_cluster == len(totals):
+                poke(counted, i, peek(labels, i))
+            n_moved += 1
+    return n_moved
+
+
+@kernel
+def audit(totals: Array) -> tuple[bool, bool]:
+    """Whether any cluster is empty, and whether any total is mostly rounding."""
+    empty = cancelled = False
+    for end in range(totals.shape[1], totals.size + 1, totals.shape[1]):
+        empty |= peek(totals, end + MEMBERS) == 0
+        cancelled |= peek(totals, end + WEIGHT) < _CANCELLED * peek(totals, end + WEIGHT_GONE)
+        cancelled |= peek(totals, end + SQUARES) < _CANCELLED * peek(totals, end + SQUARES_GONE)
+    return empty, cancelled
 
 
 @kernel(math="reordered")

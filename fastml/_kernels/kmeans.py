@@ -53,6 +53,19 @@ class Bounds(NamedTuple):
 
 
 @kernel
+def loosen(bounds: Bounds, squared_moves: Array, scale: float) -> None:
+    longest = second = 0.0
+    for j in range(0 if bounds.lower.shape[1] else len(squared_moves)):
+        move = peek(squared_moves, j)
+        longest, second = maximum(longest, move), maximum(second, minimum(longest, move))
+    for j in range(len(squared_moves)):
+        move = peek(squared_moves, j)
+        step = np.sqrt(move) + np.sqrt(second if move == longest else longest)
+        if step > 0:
+            poke(bounds.travel, j, (peek(bounds.travel, j) + step * scale) * (1 + ROUNDING))
+
+
+@kernel
 def screen_hamerly(labels: Array, bounds: Bounds, doubtful: Array, start: int, stop: int) -> int:
     """List from doubtful[start] the rows whose margin is used up, and return where that ends."""
     end, like = start, zeros(labels, 1)

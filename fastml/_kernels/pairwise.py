@@ -18,6 +18,7 @@ from fastml._runtime.simd import (
     lanes,
     load_as,
     load_first,
+    maximum,
     minimum,
     peek,
     poke,
@@ -54,28 +55,38 @@ def store_first(out: Array, offset: int, vector: Vector, count: int) -> None:
 def pack_panel(
     X: Array, rows: Array, first: int, stop: int, origin: Array, scale: float, panels: Array,
     panel: int,
-) -> Vector:  # fmt: skip
-    """Fill a panel with ``(X[rows[first:]] - origin) * scale``, and return its squared norms.
+) -> None:  # fmt: skip
+    """Fill a panel with ``(X[rows[first:]] - origin) * scale``.
 
     The arithmetic is in the type of `origin`, before any cast down. From `stop` on, the last row
     is repeated.
     """
     depth, side = X.shape[1], lanes(panels)
-    width, whole = PANEL_REGISTERS * side, depth - depth % side
-    like, base = convert(zeros(panels, 1), origin), panel * depth * PANEL_REGISTERS * side
-    for r in range(width):
-        source = peek(rows, minimum(first + r, stop - 1)) * depth
-        square = base + (r & (side - 1)) * width + (r & side)
-        for f in range(0, whole, side):
-            centred = load_as(like, X, source + f) - load_as(like, origin, f)
-            store(panels, square + f * width, centred * scale)
-        for f in range(whole, depth):
-            poke(panels, base + f * width + r, (peek(X, source + f) - peek(origin, f)) * scale)
-    for square in range(PANEL_REGISTERS * whole // side):
-        transpose(panels, base + (square >> 1) * side * width + (square & 1) * side, width)
+    width, like = PANEL_REGISTERS * side, convert(zeros(panels, 1), origin)
+    for half in range(0, width, side):
+        # Squares of features, from the last: it may overlap its neighbour.
+        f = maximum(depth - side, 0)
+        while f >= 0:
+            square, centre = (panel * depth + f) * width + half, load_first(like, origin, f, depth)
+            for r in range(side):
+                source = peek(rows, minimum(first + half + r, stop - 1)) * depth + f
+                if depth >= side:
+                    store(panels, square + r * width, (load_as(like, X, source) - centre) * scale)
+                else:
+                    for g in range(depth):
+                        value = (peek(X, source + g) - peek(origin, g)) * scale
+                        poke(panels, square + g * width + r, value)
+            if depth >= side:
+                transpose(panels, square, width)
+            f = (f - 1) // side * side
+
+
+@inline
+def panel_norms(panels: Array, panel: int, depth: int) -> Vector:
+    """The squared length of each row in a panel."""
     norms = zeros(panels, PANEL_REGISTERS)
-    for f in range(depth):
-        column = load_as(norms, panels, base + f * width)
+    for f in range(panel * depth, (panel + 1) * depth):
+        column = load_as(norms, panels, f * lanes(norms))
         norms = fma(column, column, norms)
     return norms
 
@@ -89,7 +100,8 @@ def pack_panels(
     width = panels.shape[2]
     for panel in range(start, stop):
         first = panel * width
-        store(norms, first, pack_panel(X, rows, first, len(rows), origin, scale, panels, panel))
+        pack_panel(X, rows, first, len(rows), origin, scale, panels, panel)
+        store(norms, first, panel_norms(panels, panel, X.shape[1]))
 
 
 @inline

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from fastml._api import params
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_matrix, check_weights, check_X, require_finite
-from fastml._engines.centres import Frame, as_centres, distances, distances_to_own, nearest
+from fastml._engines.centres import Frame, as_centres, distances, nearest
 from fastml._engines.kmeans_seeding import kmeans_plusplus
 from fastml._engines.matrix import dense_rows, frozen, to_scipy
 from fastml._engines.unit_rows import unit_rows
@@ -131,11 +131,14 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _label_and_score(
         self, X: Matrix, centres: Centres, weights: Array, zero_rows: Array | None
     ) -> tuple[Array, float]:
-        labels = nearest(X, centres)[0]
-        squared = distances_to_own(X, centres, labels)
+        labels, finite = nearest(X, centres, squared=(squared := np.empty(X.shape[0])))
+        if not finite:
+            require_finite(X)
         if zero_rows is not None:
             squared[zero_rows] = 0
-        return self._in_metric_units(labels, float(squared @ weights), weights, zero_rows)
+        return self._in_metric_units(
+            labels, float(np.einsum("i,i", squared, weights)), weights, zero_rows
+        )
 
     def predict(self, X: Any) -> Array:
         """Return the index of each row's nearest centre; of equals, the first."""
@@ -158,7 +161,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X about the fitted centres."""
-        X, centres, zero_rows = self._query(X)
+        X, centres, zero_rows = self._query(X, finite=False)
         weights = check_weights(sample_weight, X.shape[0])
         return -self._label_and_score(X, centres, weights, zero_rows)[1]
 
