@@ -38,6 +38,7 @@ from fastml._runtime.simd import (
 from fastml._runtime.vector import Vector
 
 UNDERFLOW = 1e-30  # in scaled units, where the centres' spread is near 1
+_VALUES_IN_CACHE = 2**20
 
 
 class Centres(NamedTuple):
@@ -135,19 +136,20 @@ def _score_dense(
     if not scorer.packed:
         pack_panel(X, rows, first, stop, scorer.origin, scorer.scale, panels, at)
     norms, ahead = panel_norms(panels, at, X.shape[1]), first + width
-    end = minimum(ahead + width, stop) if len(operand) > TILE_ROWS and not keeps else ahead
+    worth_fetching = len(operand) > TILE_ROWS and X.size > _VALUES_IN_CACHE and not keeps
+    end, none = minimum(ahead + width, stop) if worth_fetching else ahead, splat(norms, 0)
     for j in range(0, len(operand), TILE_ROWS):
         # The next panel's rows, a few with each tile: all at once would stall on the loads.
         while ahead < end and (ahead - first - width) * len(operand) < (j + TILE_ROWS) * width:
             prefetch_row(X, to_index(peek(rows, ahead)), 8)
             ahead += 1
-        tile = dot_tile(operand, j, panels, at, (norms, norms, norms, norms, norms, norms))
-        store(scores, j * width, tile[0] + peek(offsets, j))
-        store(scores, (j + 1) * width, tile[1] + peek(offsets, j + 1))
-        store(scores, (j + 2) * width, tile[2] + peek(offsets, j + 2))
-        store(scores, (j + 3) * width, tile[3] + peek(offsets, j + 3))
-        store(scores, (j + 4) * width, tile[4] + peek(offsets, j + 4))
-        store(scores, (j + 5) * width, tile[5] + peek(offsets, j + 5))
+        tile = dot_tile(operand, j, panels, at, (none, none, none, none, none, none))
+        store(scores, j * width, tile[0] + (norms + peek(offsets, j)))
+        store(scores, (j + 1) * width, tile[1] + (norms + peek(offsets, j + 1)))
+        store(scores, (j + 2) * width, tile[2] + (norms + peek(offsets, j + 2)))
+        store(scores, (j + 3) * width, tile[3] + (norms + peek(offsets, j + 3)))
+        store(scores, (j + 4) * width, tile[4] + (norms + peek(offsets, j + 4)))
+        store(scores, (j + 5) * width, tile[5] + (norms + peek(offsets, j + 5)))
     return norms
 
 

@@ -86,6 +86,14 @@ def offer(found: Found, query: int, distance: float, index: int) -> None:
             poke(found.pair_distances, at, distance)
 
 
+@inline
+def consider(found: Found, queries: Matrix, query: int, X: Matrix, j: int, p: float) -> None:
+    """Measure and offer row j, unless earlier copies of the query fill its heap already."""
+    top = query * found.indices.shape[1]
+    if farthest(found, query) > 0 or len(found.pairs) > 0 or j < peek(found.indices, top):
+        offer(found, query, row_distance(queries, query, X, j, p), j)
+
+
 @kernel
 def sort_heaps(found: Found) -> None:
     """Heapsort: nearest first, and equals by index."""
@@ -176,7 +184,7 @@ def recheck_row(
             while bits:
                 j = column + lowest_bit(bits)
                 bits &= bits - 1
-                offer(found, query, row_distance(queries, query, X, j, p), j)
+                consider(found, queries, query, X, j, p)
             limit = estimate_limit(estimates, found, query, p)
             bound = splat(like, minimum(high, limit))
         low, high = high, np.inf

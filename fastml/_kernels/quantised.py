@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._kernels.distances import row_distance
-from fastml._kernels.neighbors import Estimates, Found, estimate_limit, offer, recheck_row
+from fastml._kernels.neighbors import Estimates, Found, consider, estimate_limit, recheck_row
 from fastml._kernels.pairwise import CHUNK_BYTES, PANEL_REGISTERS, SHORT_TILE_ROWS
 from fastml._kernels.rows import Array, to_index
 from fastml._runtime.jit import inline, kernel, specialise
@@ -65,9 +64,12 @@ def confine(X: Array, origin: Array, scale: float, box: float, radius: float, ou
     for i in range(len(X)):
         squares = like
         for f in range(0, depth, lanes(like)):
-            value = load_first(like, X, i * depth + f, depth - f)
-            value = (value - load_first(like, origin, f, depth - f)) * scale
-            value = maximum(minimum(value, box), -box)
+            if f + lanes(like) <= depth:
+                value = load_as(like, X, i * depth + f) - load_as(like, origin, f)
+            else:
+                value = load_first(like, X, i * depth + f, depth - f)
+                value -= load_first(like, origin, f, depth - f)
+            value = maximum(minimum(value * scale, box), -box)
             squares = fma(value, value, squares)
             store(out, i * pitch + f, value)
         if total(squares) > radius * radius:
@@ -192,7 +194,7 @@ def scan_codes(
                     bits = mask_bits(scores < 0)
                     while bits:
                         j = panel * width + lowest_bit(bits)
-                        offer(found, i, row_distance(queries, i, X, j, p), j)
+                        consider(found, queries, i, X, j, p)
                         bias = _bias(asked, estimates, found, i, p)
                         poke(biases, i, bias)
                         bits &= (bits - 1) & mask_bits(scores < scored_with - bias)
