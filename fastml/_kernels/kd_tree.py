@@ -17,6 +17,7 @@ from fastml._runtime.simd import (
     lowest_bit,
     mask_bits,
     maximum,
+    minimum,
     peek,
     poke,
     register_lanes,
@@ -141,11 +142,11 @@ def search_tree(
             leaf, height = descend(tree, walk, node, height)
             start, stop = point_range(tree, leaf)
             if peek(tree.nodes, 4 * leaf + FEATURE) == IDENTICAL:
-                stop = min(stop, start + most_equals)
+                stop = minimum(stop, start + most_equals)
             for first in range(start, stop, lanes(zero)):
                 powers = point_powers(tree, walk, first, order, zero)
                 powers = where(iota(zero) < stop - first, powers, np.inf)
-                pending = (1 << min(LEAF_LANES, stop - first)) - 1
+                pending = (1 << minimum(LEAF_LANES, stop - first)) - 1
                 # Nearest first, so that few points enter the heap only to leave it again.
                 while pending:
                     least = smallest(powers)

@@ -90,7 +90,7 @@ def choose_working_set(
                 node = to_index(0)
                 while 2 * node + 1 < room:
                     child = 2 * node + 1
-                    child += peek(heap, min(child + 1, room - 1)) > peek(heap, child)
+                    child += peek(heap, minimum(child + 1, room - 1)) > peek(heap, child)
                     if peek(heap, child) <= key:
                         break
                     poke(heap, node, peek(heap, child))
@@ -123,7 +123,7 @@ def solve_block(
     padded = (count + width - 1) // width * width
     rising, falling, diagonal = stride, 2 * stride, 3 * stride  # after the errors, in `scratch`
     for t in range(padded):
-        at = min(t, count - 1)
+        at = minimum(t, count - 1)
         row = peek(members, at)
         up, down = _slope_offsets(peek(beta, row), peek(low, row), peek(high, row), epsilon)
         poke(scratch, t, peek(error, row) - centre)
@@ -133,7 +133,7 @@ def solve_block(
         poke(change, at, peek(beta, row))
 
     i = j = steps = to_index(0)
-    step = gained = 0.0
+    step, gained, tiny = 0.0, 0.0, rounding * rounding
     while steps < max_steps:
         best, index, ids = splat(zero, np.inf), zero, iota(zero)
         for t in range(0, padded, width):
@@ -147,7 +147,7 @@ def solve_block(
         i = to_index(smallest(where(best == lowest, index, count - 1)))
 
         own = peek(scratch, diagonal + i)
-        flattest = rounding * abs(own) + rounding**4  # also stands in for negative curvature
+        flattest = rounding * abs(own) + tiny * tiny  # also stands in for negative curvature
         best, widest, index, ids = zero, zero, zero, iota(zero)
         for t in range(0, padded, width):
             slope = load_as(zero, scratch, t) + load_as(zero, scratch, falling + t)
@@ -169,7 +169,7 @@ def solve_block(
         ceiling = 0.0 if peek(beta, a) < 0 else peek(high, a)
         floor = 0.0 if peek(beta, b) > 0 else peek(low, b)
         headroom, legroom = ceiling - peek(beta, a), peek(beta, b) - floor
-        step = min(excess / max(curvature, flattest), min(headroom, legroom))
+        step = minimum(excess / maximum(curvature, flattest), minimum(headroom, legroom))
         # Room that rounding alone leaves over would keep a multiplier free for ever.
         reach = step * (1 + 1e-13)
         poke(beta, a, ceiling if reach >= headroom else peek(beta, a) + step)

@@ -16,6 +16,8 @@ from fastml._runtime.simd import (
     lanes,
     load,
     load_as,
+    maximum,
+    minimum,
     peek,
     poke,
     splat,
@@ -51,7 +53,7 @@ def scale_rows(
 def transpose_panels(rows: Array, scratch: Array) -> None:
     """Turn whole panels of rows, in place, into the tile's layout. `scratch` holds one panel."""
     width, depth = scratch.shape
-    for base in range(0, len(rows) * depth, max(width * depth, 1)):
+    for base in range(0, len(rows) * depth, maximum(width * depth, 1)):
         for at in range(width * depth):
             poke(scratch, at, peek(rows, base + at))
         for f in range(depth):
@@ -96,7 +98,7 @@ def kernel_tiles(
     none, wide = zeros(panels, PANEL_REGISTERS), zeros(panels, STRIDE_REGISTERS)
     count = len(weights) + len(slots)
     for left in range(start, stop, strip.shape[1]):
-        size = min(strip.shape[1], stop - left)
+        size = minimum(strip.shape[1], stop - left)
         pitch = (size + lanes(wide) - 1) // lanes(wide) * lanes(wide)
         for first in range(0, count, TILE_ROWS):
             for j in range(0, pitch, lanes(none)):
@@ -109,7 +111,7 @@ def kernel_tiles(
                 store(strip, j + 3 * pitch, dots[3] + (bias + peek(row_bias, first + 3)))
                 store(strip, j + 4 * pitch, dots[4] + (bias + peek(row_bias, first + 4)))
                 store(strip, j + 5 * pitch, dots[5] + (bias + peek(row_bias, first + 5)))
-            live = min(TILE_ROWS, count - first)
+            live = minimum(TILE_ROWS, count - first)
             for r in range(live if seeded else 0):
                 place = peek(slots, first + r) * out.shape[1] + left
                 for j in range(0, pitch, lanes(wide)):
