@@ -1,12 +1,15 @@
 # The best cut of a node's histogram, by the second-order gain of Chen and Guestrin.
 
+cdef enum:
+    FETCHED_AHEAD = 2  # bundles
+
 cdef double NOISE = 1e-11  # of a node's own score; a smaller gain is rounding
 cdef double CATEGORY_SUPPORT = 10  # rows
 
 
-cdef inline double newton_value(const Limits* limits, const Node* node, Sums sums) noexcept nogil:
+cdef inline double newton_value(const Limits* limits, const Candidate* node, Sums sums) noexcept nogil:
     cdef double value = -sums.gradient / (curvature_of(limits, sums) + limits.l2)
-    return min(max(value, node.floor), node.ceiling)
+    return min(max(value, node.bounds.floor), node.bounds.ceiling)
 
 
 cdef inline double score_of(const Limits* limits, Sums sums, double value) noexcept nogil:
@@ -15,7 +18,7 @@ cdef inline double score_of(const Limits* limits, Sums sums, double value) noexc
 
 
 cdef int scan(
-    const Limits* limits, const Node* node, const Sums* bins, int step, int n, int feature, int direction, Cut* best
+    const Limits* limits, const Candidate* node, const Sums* bins, int step, int n, int feature, int direction, Cut* best
 ) noexcept nogil:
     """Move n bins, `step` apart, to one side in turn; its value may not exceed the other's if
     `direction` is 1. Return the last bin moved for a cut that beats `best`, or else -1.
@@ -52,33 +55,36 @@ cdef int scan(
     return found
 
 
-cdef void cut_numbers(const Growth* growth, const Node* node, int j, Cut* best) noexcept nogil:
+cdef void cut_numbers(const Growth* growth, const Candidate* node, int j, Cut* best) noexcept nogil:
     """Missing values go right, alone if need be; then they are tried on the left."""
     cdef const Feature* feature = growth.table.features + j
-    cdef const Sums* bins = node.histogram + feature.offset
-    cdef int last = feature.n_bins - 1
-    cdef int found = scan(&growth.limits, node, bins, 1, last + feature.has_missing, j, feature.monotonic, best)
+    cdef const Sums* sums = node.histogram.sums + feature.offset
+    cdef const uint8_t* bins = node.histogram.bins + feature.offset
+    cdef int n = node.histogram.lengths[feature.offset], direction = growth.table.monotonic[j]
+    cdef bint missing = bins[n - 1] == feature.n_bins
+    cdef int found = scan(&growth.limits, node, sums, 1, n - 1, j, direction, best)
     if found >= 0:
-        best.bin, best.missing_left = found, False
-    if feature.has_missing and bins[last + 1].mass:
-        found = scan(&growth.limits, node, bins + last, -1, last, j, -feature.monotonic, best)
+        best.bin, best.missing_left = bins[found], False
+    if missing:
+        found = scan(&growth.limits, node, sums + n - 2, -1, n - 1 - (bins[0] == 0), j, -direction, best)
         if found >= 0:
-            best.bin, best.missing_left, best.left = last - 1 - found, True, minus(node.total, best.left)
+            best.bin, best.missing_left = bins[n - 2 - found] - 1, True
+            best.left = minus(node.total, best.left)
 
 
-cdef void cut_categories(const Growth* growth, const Node* node, int j, Cut* best) noexcept nogil:
+cdef void cut_categories(const Growth* growth, const Candidate* node, int j, Cut* best) noexcept nogil:
     """Fisher's grouping: order the categories by their smoothed step, and take up to half from
     either end to the left. Rare categories stay on the right."""
     cdef const Limits* limits = &growth.limits
     cdef const Feature* feature = growth.table.features + j
-    cdef const Sums* bins = node.histogram + feature.offset
+    cdef const Sums* bins = node.histogram.sums + feature.offset
     cdef double rows_per_curvature = count_of(limits, node.total) / <double>curvature_of(limits, node.total)
     cdef double key, smoothing = CATEGORY_SUPPORT * growth.curvature_scale
     cdef double keys[256]
     cdef Sums ordered[256]
     cdef int codes[256]
     cdef int n = 0, code, i, end, step, found
-    for code in range(feature.n_bins + feature.has_missing):
+    for code in range(node.histogram.lengths[feature.offset]):
         if curvature_of(limits, bins[code]) * rows_per_curvature >= CATEGORY_SUPPORT * (1 - NOISE):
             key, i = bins[code].gradient / (curvature_of(limits, bins[code]) + smoothing), n
             while i and keys[i - 1] > key:
@@ -96,48 +102,58 @@ cdef void cut_categories(const Growth* growth, const Node* node, int j, Cut* bes
             memset(best.subset, 0, sizeof(best.subset))
             best.missing_left = False
             for i in range(found + 1):
-                code = codes[end + i * step]
+                code = node.histogram.bins[feature.offset + codes[end + i * step]]
                 if code == feature.n_bins:
                     best.missing_left = True
                 else:
-                    best.subset[code >> 3] |= 1 << (code & 7)
+                    put_in_subset(best.subset, code, True)
 
 
 cdef void search_share(void* context, int s) noexcept nogil:
-    """Complete the pair's histograms for a range of bundles, and find each node's best cut there.
-    The larger node has taken over the parent's histogram, from which it subtracts its sibling's."""
+    """Complete the pair's histograms for a range of bundles, and find each node's best cut there."""
     cdef const Growth* growth = <Growth*>context
     cdef const Table* table = &growth.table
-    cdef Share* share = growth.shares + s
-    cdef Sums* summed = growth.nodes[growth.pair[0]].histogram
-    cdef Sums* rest = growth.nodes[growth.pair[1]].histogram
+    cdef const Orders* orders = growth.orders
+    cdef const Share* share = growth.shares + s
+    cdef const Candidate* node
     cdef const Feature* feature
-    cdef const Node* node
-    cdef int b, member, j, side
-    cdef Py_ssize_t i
+    cdef Cut best[2]
+    cdef Bundle bundle
+    cdef Sums* summed
+    cdef Py_ssize_t b
+    cdef int member, j, side
     for side in range(2):
-        share.best[side].feature = -1
-        node = growth.nodes + growth.pair[side]
-        share.best[side].gain = NOISE * fabs(score_of(&growth.limits, node.total, node.value))
-    if growth.by_rows:
+        node, best[side].feature = orders.pair + side, -1
+        best[side].gain = NOISE * fabs(score_of(&growth.limits, node.total, node.value))
+    if orders.by_rows:
         collect_rows(growth, s)
+    for b in range(share.first_bundle, share.first_bundle if orders.by_rows else share.last_bundle):
+        if b < share.first_bundle + FETCHED_AHEAD:
+            fetch_bundle(growth, s, b)
     for b in range(share.first_bundle, share.last_bundle):
-        merge_bundle(growth, s, b, growth.nodes + growth.pair[0])
-        if not growth.by_rows and b + 1 < share.last_bundle:
-            fetch_bundle(growth, s, b + 1)
-        for member in range(table.bundles[b].first, table.bundles[b].last):
+        bundle, summed = table.bundles[b], share.bins + b * BUNDLE_STRIDE
+        if not orders.by_rows:
+            merge_bundle(growth, s, b)
+            if b + FETCHED_AHEAD < share.last_bundle:
+                fetch_bundle(growth, s, b + FETCHED_AHEAD)
+        for member in range(bundle.first, bundle.last):
             j = table.members[member]
             feature = table.features + j
-            if growth.wanted[1]:
-                for i in range(feature.offset, feature.offset + feature.n_bins + feature.has_missing):
-                    rest[i] = minus(rest[i], summed[i])
+            if not fill_histograms(growth, feature, summed, bundle.last - bundle.first > 1):
+                continue
             for side in range(2):
-                if not growth.wanted[side] or (growth.allowed and not growth.allowed[side * table.n_features + j]):
+                node = orders.pair + side
+                if not orders.wanted[side] or node.histogram.lengths[feature.offset] < 2:
+                    continue
+                if growth.allowed and not growth.allowed[side * table.n_features + j]:
                     continue
                 if feature.categorical:
-                    cut_categories(growth, growth.nodes + growth.pair[side], j, share.best + side)
+                    cut_categories(growth, node, j, best + side)
                 else:
-                    cut_numbers(growth, growth.nodes + growth.pair[side], j, share.best + side)
+                    cut_numbers(growth, node, j, best + side)
+        if bundle.last - bundle.first > 1:
+            memset(summed, 0, bundle.size * sizeof(Sums))
+    memcpy(share.best, best, sizeof(best))
 
 
 cdef void allow_interactions(const Growth* growth, int parent, uint8_t* allowed) noexcept nogil:

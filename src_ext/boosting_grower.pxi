@@ -1,4 +1,4 @@
-# The face of the module: memory, and trees in the arrays of `Tree`.
+# The face of the module: memory, and what the store asks of a gradient tree.
 
 cdef enum:
     CELLS_IN_A_CALL = 100000000
@@ -11,13 +11,45 @@ cdef inline double scale_for(double total, int bits) noexcept nogil:
     return ldexp(1, min(bits - exponent, 1000))
 
 
+cdef Pair describe(void* context, const Visit* leaf, double* value) noexcept nogil:
+    """A leaf's weight is its number of rows. Leaves come in the order of the exported tree."""
+    cdef Growth* growth = <Growth*>context
+    value[0] = growth.value_unit * growth.nodes[-leaf.link].own.value
+    growth.leaves[growth.n_described] = -leaf.link
+    growth.n_described += 1
+    return Pair(leaf.stop - leaf.start, 0)
+
+
+cdef void write_subset(void* context, const Visit* split, uint8_t* bits, int n_bytes) noexcept nogil:
+    memcpy(bits, (<Growth*>context).nodes[split.link - 1].cut.subset, n_bytes)
+
+
+cdef void spread_gains(Growth* growth, const int* listed, int n_splits) noexcept nogil:
+    """A node's impurity is the gain of all splits below it, for each row."""
+    cdef double unit = growth.curvature_scale / growth.gradient_scale, gain
+    cdef Node* node
+    cdef int i
+    for i in range(n_splits - 1, -1, -1):
+        node = growth.nodes + listed[i] - 1
+        gain = node.cut.gain
+        if node.parent < 0:  # the root's value is 0, but no feature earns the step that all share
+            gain += newton_value(&growth.limits, &node.own, node.own.total) * node.own.total.gradient
+        node.gain_below += max(gain, 0.0) * unit / growth.gradient_scale
+        growth.store.splits[listed[i]].impurity = node.gain_below / count_of(&growth.limits, node.own.total)
+        if node.parent >= 0:
+            growth.nodes[node.parent].gain_below += node.gain_below
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class Grower:
     """Grows trees on a `BinnedTable` by a `Plan`. One thread leads, and others may `assist`."""
 
     cdef Growth growth
+    cdef Memory memory
     cdef list arrays
+    cdef int* listed
+    cdef Visit* visits
     cdef double l2, min_curvature
     cdef Py_ssize_t n_bins, subset_bytes
 
@@ -25,19 +57,18 @@ cdef class Grower:
         self.arrays.append(array)
         return address(array)
 
-    cdef void* allocate(self, Py_ssize_t n_bytes) except NULL:
-        """Zeros on cache lines of their own."""
-        return <void*>(<size_t>self.keep(np.zeros(n_bytes + 128, np.uint8)) + 63 & ~<size_t>63)
-
-    def __init__(self, table, plan, double min_curvature, int max_leaves, int n_histograms, int n_shares):
+    def __init__(self, table, plan, double min_curvature, int max_leaves, int n_histograms, bounds):
         cdef Growth* growth = &self.growth
-        self.arrays = []
+        cdef Memory memory = Memory()
+        self.memory, self.arrays = memory, []
         self.l2, self.min_curvature = plan.l2, min_curvature
         self.n_bins, self.subset_bytes = table.n_bins, table.subset_bytes
         growth.table = Table(
             <uint8_t*>self.keep(table.columns), <uint8_t*>self.keep(table.codes),
             <Feature*>self.keep(table.features), <Bundle*>self.keep(table.bundles),
-            <int*>self.keep(table.members), <double*>self.keep(table.edges),
+            <int*>self.keep(table.members), <uint8_t*>self.keep(table.joint_codes),
+            <int*>self.keep(table.joint_starts), <int8_t*>self.keep(plan.monotonic),
+            <double*>self.keep(table.edges),
             <uint8_t*>self.keep(table.seen), table.columns.shape[1], table.codes.shape[1],
             len(table.columns), len(table.bundles), table.n_rows, table.first_held, table.n_held,
         )
@@ -46,53 +77,64 @@ cdef class Grower:
         growth.limits.min_rows = min(plan.min_rows, table.n_rows)
         growth.max_nodes, growth.max_depth = 2 * max_leaves - 1, min(plan.max_depth or max_leaves, max_leaves)
         growth.best_first = plan.max_leaves is not None
-        growth.row_sums = <Sums*>self.allocate(table.n_rows * sizeof(Sums))
-        growth.nodes = <Node*>self.allocate(growth.max_nodes * sizeof(Node))
-        growth.heap = <int*>self.allocate(max_leaves * sizeof(int))
-        growth.leaves = <int*>self.allocate(max_leaves * sizeof(int))
-        growth.free_histograms = <Sums**>self.allocate(n_histograms * sizeof(Sums*))
-        cdef Sums* histograms = <Sums*>self.allocate(n_histograms * self.n_bins * sizeof(Sums))
-        for i in range(n_histograms):
-            free_histogram(growth, histograms + <Py_ssize_t>(n_histograms - 1 - i) * self.n_bins)
+        growth.row_sums = <Sums*>memory.take(table.n_rows, sizeof(Sums))
+        growth.nodes = <Node*>memory.take(growth.max_nodes, sizeof(Node))
+        growth.heap = <int*>memory.take(max_leaves, sizeof(int))
+        growth.leaves = <int*>memory.take(max_leaves, sizeof(int))
+        growth.leaf_values = <double*>memory.take(max_leaves, sizeof(double))
+        growth.store = Store(
+            <Split*>memory.take(growth.max_nodes + 1, sizeof(Split)), 0, table.n_rows, NULL, growth,
+            describe, write_subset,
+        )
+        self.listed = <int*>memory.take(max_leaves, sizeof(int))
+        self.visits = <Visit*>memory.take(max_leaves, sizeof(Visit))
+        growth.free_histograms = <Histogram*>memory.take(n_histograms, sizeof(Histogram))
+        for _ in range(n_histograms):
+            free_histogram(growth, Histogram(
+                <Sums*>memory.take(self.n_bins, sizeof(Sums)), <uint8_t*>memory.take(self.n_bins, 1),
+                <uint16_t*>memory.take(self.n_bins, sizeof(uint16_t)),
+            ))
         growth.groups, growth.n_groups = <uint8_t*>self.keep(plan.groups), len(plan.groups)
         growth.max_interacting, growth.feature_share = plan.max_interacting, plan.feature_share
         if growth.n_groups or plan.max_interacting < len(table.columns) or plan.feature_share < 1:
-            growth.allowed = <uint8_t*>self.allocate(2 * len(table.columns))
-        self.form_team(table, n_shares)
+            growth.allowed = <uint8_t*>memory.zeros(2, len(table.columns))
+        self.form_team(table, bounds)
 
-    cdef form_team(self, table, int n_shares):
+    cdef form_team(self, table, bounds):
+        """`bounds` divides the bundles among the shares."""
+        cdef int n_shares = len(bounds) - 1
         cdef Growth* growth = &self.growth
         cdef Share* share
+        cdef Memory memory = self.memory
+        growth.orders = <Orders*>memory.zeros(1, sizeof(Orders))
         growth.team.size, growth.team.context = n_shares, growth
-        growth.team.seats = <Seat*>self.allocate(n_shares * sizeof(Seat))
-        growth.shares = <Share*>self.allocate(n_shares * sizeof(Share))
-        ends = np.cumsum(table.bundles[:, 2] + 8)
-        middles = ends - np.diff(ends, prepend=0) / 2
-        bounds = np.searchsorted(middles, np.linspace(0, ends[len(ends) - 1], n_shares + 1))
+        growth.team.orders, growth.team.order_bytes = growth.orders, sizeof(Orders)
+        growth.team.seats = <Seat*>memory.zeros(n_shares, sizeof(Seat))
+        growth.team.absent = <bint*>memory.zeros(n_shares, sizeof(bint))
+        growth.shares = <Share*>memory.take(n_shares, sizeof(Share))
         for s in range(n_shares):
             share = growth.shares + <int>s
             share.first_bundle, share.last_bundle = bounds[s], bounds[s + 1]
-            self.deal(&share.training, 0, table.n_rows, s)
-            self.deal(&share.held, table.first_held, table.n_held, s)
-            share.bins = <Sums*>self.allocate(len(ends) * BUNDLE_STRIDE * sizeof(Sums))
-            share.gathered_sums = <Sums*>self.allocate(min(table.n_rows, MOST_GATHERED) * sizeof(Sums))
-            share.gathered_codes = <uint8_t*>self.allocate(TILE_ROWS * table.codes.shape[1])
+            share.training = self.new_rows(0, table.n_rows)
+            share.held = self.new_rows(table.first_held, table.n_held)
+            share.spare = <int*>memory.take(self.room_for(max(table.n_rows, table.n_held)), sizeof(int))
+            share.best = <Cut*>memory.take(2, sizeof(Cut))
+            share.bins = <Sums*>memory.zeros(len(table.bundles) * BUNDLE_STRIDE, sizeof(Sums))
+            share.gathered_sums = <Sums*>memory.take(MOST_GATHERED + 4, sizeof(Sums)) + 4
+            share.gathered_codes = <uint8_t*>memory.take(TILE_ROWS, table.codes.shape[1])
         if n_shares > 1:
             row_bytes = sizeof(Sums) + table.codes.shape[1] // 2
             growth.most_by_rows = min(MOST_GATHERED, table.bundles[:, 2].sum() * sizeof(Sums) // row_bytes)
 
-    cdef deal(self, Rows* rows, int first, int n, int share):
-        cdef int n_shares = self.growth.team.size, stripe = stripe_length(n)
-        cdef int start = share * stripe, count = 0, row
-        rows.capacity = n // n_shares + stripe + FAR_AHEAD
-        rows.order = <int*>self.allocate(3 * sizeof(int) * rows.capacity)
-        rows.spans = <Span*>self.allocate(self.growth.max_nodes * sizeof(Span))
-        while start < n:
-            for row in range(start, min(start + stripe, n)):
-                rows.order[count] = first + row
-                count += 1
-            start += stripe * n_shares
-        rows.spans[0] = Span(0, count)
+    cdef Py_ssize_t room_for(self, int n_rows) noexcept:
+        """A share's stripes, and the entries that prefetching reads beyond them."""
+        return n_rows // self.growth.team.size + stripe_length(n_rows) + 64 + AHEAD
+
+    cdef Rows new_rows(self, int first, int n) except *:
+        return Rows(
+            <int*>self.memory.zeros(self.room_for(n), sizeof(int)),
+            <Span*>self.memory.take(self.growth.max_nodes, sizeof(Span)), first, n,
+        )
 
     def assist(self, int share):
         """Work on a share above 0 until dismissed, or, with the result True, until a lull."""
@@ -111,7 +153,7 @@ cdef class Grower:
         cdef Py_ssize_t n_stripes = stripes_in(table.n_rows) + stripes_in(table.n_held)
         self.growth.objective = Objective(
             <Derive>derive, loss.kind, loss.threshold, <double*>self.keep(data), <double*>self.keep(state),
-            <double*>self.allocate(n_stripes * totals_length * sizeof(double)), n_outputs, state.shape[2],
+            <double*>self.memory.zeros(n_stripes * totals_length, sizeof(double)), n_outputs, state.shape[2],
             totals_length, False,
         )
 
@@ -134,7 +176,8 @@ cdef class Grower:
         cdef int n_training = stripes_in(table.n_rows)
         self.growth.objective.with_value = with_value
         with nogil:
-            lead(&self.growth.team, derive_share)
+            lead(&self.growth.team, derive_share, NULL)
+        self.growth.n_leaves = 0
         return self.totals(0, n_training), self.totals(n_training, stripes_in(table.n_held))
 
     def plant(self, int output, double gradient_mass, double curvature_mass, uint64_t seed):
@@ -159,65 +202,13 @@ cdef class Grower:
         return growth.n_open > 0 and growth.n_nodes < growth.max_nodes
 
     def export(self, double shrinkage):
-        """The arguments of `Tree` from `children_right` on. A node's weight is its number of rows,
-        and its impurity the gain of all splits below it, for each row."""
-        cdef const Growth* growth = &self.growth
-        cdef int n = growth.n_nodes, n_splits = 0, n_subsets = 0, i, at
-        for i in range(n):
-            n_subsets += growth.nodes[i].left and growth.table.features[growth.nodes[i].cut.feature].categorical
-        arrays = (
-            np.empty(n, np.int32), np.empty(n, np.int32), np.zeros(n, np.uint8), np.zeros(n),
-            np.empty(n // 2), None, np.empty(n // 2 + 1, np.int32), np.empty(n // 2 + 1),
-            np.empty((n // 2 + 1, 1)), np.empty((n_subsets, self.subset_bytes), np.uint8),
-        )
-        cdef int* right = <int*>address(arrays[0])
-        cdef int* features = <int*>address(arrays[1])
-        cdef uint8_t* flags = <uint8_t*>address(arrays[2])
-        cdef double* impurity = <double*>address(arrays[3])
-        cdef double* thresholds = <double*>address(arrays[4])
-        cdef int* samples = <int*>address(arrays[6])
-        cdef double* weights = <double*>address(arrays[7])
-        cdef double* values = <double*>address(arrays[8])
-        cdef uint8_t* subsets = <uint8_t*>address(arrays[9])
-        scratch = np.zeros(3 * n, np.int32)
-        cdef int* size = <int*>address(scratch)
-        cdef int* place = size + n
-        cdef int* order = place + n
-        cdef double unit = growth.curvature_scale / growth.gradient_scale, gain
-        cdef const Node* node
-        for i in range(n - 1, -1, -1):
-            at = growth.nodes[i].left
-            size[i] = 1 + size[at] + size[at + 1] if at else 1
-        for i in range(n):
-            at, order[place[i]] = growth.nodes[i].left, i
-            if at:
-                place[at], place[at + 1] = place[i] + 1, place[i] + 1 + size[at]
-        for at in range(n):
-            node, i = growth.nodes + order[at], at - n_splits
-            if not node.left:
-                right[at], features[at], growth.leaves[i] = -1, -2, order[at]
-                samples[i] = count_of(&growth.limits, node.total)
-                weights[i], values[i] = samples[i], shrinkage * (unit * node.value)
-                continue
-            right[at], features[at] = place[node.left + 1], node.cut.feature
-            flags[at] = MISSING_LEFT if node.cut.missing_left else 0
-            if growth.table.features[node.cut.feature].categorical:
-                flags[at], thresholds[n_splits] = flags[at] | CATEGORICAL, NAN
-                memcpy(subsets, node.cut.subset, self.subset_bytes)
-                subsets += self.subset_bytes
-            else:
-                thresholds[n_splits] = growth.table.edges[256 * <Py_ssize_t>node.cut.feature + node.cut.bin]
-            n_splits += 1
-        for at in range(n - 1, -1, -1):
-            node = growth.nodes + order[at]
-            if node.left:
-                # The root's value is 0, but no feature earns the step that all rows share.
-                gain = node.cut.gain + (0 if at else newton_value(&growth.limits, node, node.total) * node.total.gradient)
-                impurity[at] = max(gain, 0.0) * unit / growth.gradient_scale + impurity[at + 1] + impurity[right[at]]
-        for at in range(n):
-            impurity[at] /= count_of(&growth.limits, growth.nodes[order[at]].total)
-        self.growth.n_leaves = n - n_splits
-        return arrays
+        """The arrays of the finished tree, by their names in `Tree`."""
+        cdef Growth* growth = &self.growth
+        cdef int n_splits = list_splits(&growth.store, self.listed)
+        spread_gains(growth, self.listed, n_splits)
+        growth.value_unit = shrinkage * (growth.curvature_scale / growth.gradient_scale)
+        growth.n_described = 0
+        return export_tree(&growth.store, self.listed, n_splits, self.visits, 1, self.subset_bytes, False)
 
     def rows_by_leaf(self):
         """The training rows of the exported tree, one leaf after another."""
@@ -226,7 +217,7 @@ cdef class Grower:
         cdef int* out = <int*>address(result)
         cdef Span span
         cdef int leaf, s
-        for leaf in range(growth.n_leaves):
+        for leaf in range(growth.n_described):
             for s in range(growth.team.size):
                 span = growth.shares[s].training.spans[growth.leaves[leaf]]
                 memcpy(out, growth.shares[s].training.order + span.start, (span.stop - span.start) * sizeof(int))
@@ -234,7 +225,7 @@ cdef class Grower:
         return result
 
     def add_outputs(self, leaf_values):
-        """Add a float64 for each leaf of the exported tree to its rows' scores, held-out ones too."""
-        self.growth.leaf_values = <double*>address(leaf_values)
-        with nogil:
-            lead(&self.growth.team, update_share)
+        """Have the next step add a float64 for each leaf of the exported tree to its rows' scores."""
+        cdef Growth* growth = &self.growth
+        growth.n_leaves, growth.last_output = growth.n_described, growth.output
+        memcpy(growth.leaf_values, address(leaf_values), growth.n_leaves * sizeof(double))

@@ -1,7 +1,6 @@
 # Sums are integers, so that they are exact: no order of rows, threads or subtractions changes them.
 
 cdef enum:
-    MISSING = 255  # in a column of bins
     BUNDLE_STRIDE = 260  # 256 bins and a cache line, so that bundles fall into different cache sets
     BLOCK = 2048  # rows that stay in the second cache while they are summed
     MOST_GATHERED = 4096  # rows
@@ -12,61 +11,79 @@ cdef struct Sums:
     int64_t mass  # the curvature, above `count_bits` bits that count rows
 
 cdef struct Feature:
-    int offset  # in a node's histogram
-    int n_bins  # a bin for missing values comes after these
+    int offset  # in a histogram
+    int n_bins  # the bin for missing values comes after these
     int has_missing
     int categorical
-    int monotonic
+    int usual  # the bin that a bundle leaves to subtraction
 
-# Features with few bins share a byte, as the digits of one number, so that one sum serves them all.
+# Features whose bins occur in few combinations share a byte, so that one sum serves them all.
 cdef struct Bundle:
-    int first  # its features in `members`, from the lowest digit up
+    int first  # its features in `members`
     int last
     int size
+
+# For each feature, from its offset on, only the bins that hold rows.
+cdef struct Histogram:
+    Sums* sums
+    uint8_t* bins
+    uint16_t* lengths
 
 cdef struct Cut:
     double gain
     Sums left
     int feature  # -1 while there is none
-    int bin  # the last on the left
-    bint missing_left
+    uint8_t bin  # the last on the left
+    uint8_t missing_left
     uint8_t subset[32]
 
-cdef struct Node:
+cdef struct Candidate:  # what the search needs of a node
     Sums total
     double value
-    double floor
-    double ceiling
-    double priority
-    Sums* histogram
-    int parent
-    int left  # 0 at a leaf; the right child is the next node
-    int depth
+    Bounds bounds
+    Histogram histogram
+
+cdef struct Node:
+    Candidate own
     Cut cut
+    double priority
+    double gain_below
+    int* link  # the reference to it in the store
+    int start  # the rows of all leaves to the left of it
+    int parent
+    int depth
 
 cdef struct Span:
     int start
     int stop
 
-# Three lists of `capacity` rows: for the root, for nodes of odd depth, and for the others.
 cdef struct Rows:
     int* order
-    int capacity
     Span* spans  # for each node
+    int first  # the team's rows, of which this share has some stripes
+    int n
 
 # A thread owns stripes of rows while it sums them, and a range of bundles while it searches them.
 cdef struct Share:
+    Cut* best  # for each of the pair
+    Sums* bins  # by bundle; its own bundles are all 0 between splits
+    Sums* gathered_sums  # the entry before the first holds their number
+    uint8_t* gathered_codes
     Rows training
     Rows held
-    Sums* bins  # by bundle
-    Sums* gathered_sums
-    uint8_t* gathered_codes
+    int* spare
     int first_bundle
     int last_bundle
-    char own_cache_lines[64]
-    int n_gathered
-    Cut best[2]
-    char after[128]
+
+cdef struct Orders:  # the split under way
+    Candidate pair[2]  # the child that is summed, and the one that has the parent's histogram
+    int nodes[2]
+    bint wanted[2]  # whether to search them
+    int parent
+    int feature
+    Rule rule  # sends the first of the pair to the back
+    uint8_t subset[32]
+    bint by_rows  # whether the shares exchange gathered rows, not bins
 
 cdef struct Table:
     const uint8_t* columns  # (features, column_length): training rows, then held-out ones
@@ -74,6 +91,9 @@ cdef struct Table:
     const Feature* features
     const Bundle* bundles
     const int* members
+    const uint8_t* joint_codes  # for each bin of a bundled feature but the usual one, its codes
+    const int* joint_starts  # of each bin in `joint_codes`
+    const int8_t* monotonic
     const double* edges  # (features, 256)
     const uint8_t* seen  # (features, 256): whether a training row has the category
     Py_ssize_t column_length
@@ -114,26 +134,26 @@ cdef struct Growth:
     Table table
     Objective objective
     Share* shares
-    Node* nodes
     Sums* row_sums
     uint8_t* allowed  # the features that each of the pair may use; NULL allows all
+    Orders* orders
+    Team team
     # The tree under way.
     Limits limits
     int output
     double gradient_scale
     double curvature_scale
-    const double* leaf_values
+    # The last tree, while its values have yet to reach the scores.
+    double* leaf_values
     int* leaves
     int n_leaves
-    Team team
-    # The split under way: its node, the child that is summed, the other, and which to search.
-    int parent
-    int pair[2]
-    bint wanted[2]
-    bint by_rows  # whether the shares exchange gathered rows, not bins
-    int8_t goes_right[256]  # all bits set, or none
+    int last_output
     # The rest is the leader's alone.
-    char own_cache_lines[64]
+    char own_cache_lines[128]
+    Node* nodes
+    Store store  # node i is split i + 1, or leaf -i
+    int n_described
+    double value_unit
     int n_nodes
     int max_nodes
     int max_depth
@@ -141,7 +161,7 @@ cdef struct Growth:
     bint best_first
     int* heap
     int n_open
-    Sums** free_histograms
+    Histogram* free_histograms
     int n_free
     const uint8_t* groups  # (n_groups, features)
     int n_groups

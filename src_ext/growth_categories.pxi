@@ -81,7 +81,7 @@ cdef void try_every_subset(Search* search, Span* span, int n_groups) noexcept no
                     left[k] += bins[g * node.width + k]
         if offer_sums(search, span, left, subset, n_left):
             for g in range(n_groups):
-                search.goes_right[search.groups[g].rank] = not subset >> g & 1
+                put_in_subset(search.subset, search.groups[g].rank, subset >> g & 1)
 
 
 cdef void try_order(Search* search, Span* span, int n_groups, int n_first) noexcept nogil:
@@ -99,7 +99,9 @@ cdef void try_order(Search* search, Span* span, int n_groups, int n_first) noexc
     if search.best.draw == span.cut.draw and search.best.variant == span.cut.variant:
         for i in range(n_groups):
             g = <int>search.group_order[i].weight
-            search.goes_right[search.groups[g].rank] = i >= (n_first or search.best.rank + 1)
+            put_in_subset(
+                search.subset, search.groups[g].rank, i < (n_first or search.best.rank + 1)
+            )
 
 
 cdef bint search_categories(

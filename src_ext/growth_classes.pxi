@@ -103,7 +103,7 @@ cdef class Growth:
         problem.constrained = min_leaf > 1 or min_weight > 0 or problem.monotonic != NULL
         cdef Task task = Task(
             0, self.n_samples, 0, problem.n_classes, 0, &self.root, random_bits(&seed),
-            -INFINITY, INFINITY,
+            Bounds(-INFINITY, INFINITY),
         )
         return leaf_of(&task)
 
@@ -161,7 +161,6 @@ cdef class Searcher:
         search.cut_ranks = <int*>memory.take(SORTED_ROWS, sizeof(int))
         search.gains = <double*>memory.take(max(n, MOST_BINS), sizeof(double))
         search.values = <double*>memory.take(n, sizeof(double))
-        search.value = <double*>memory.take(n_values, sizeof(double))
         search.stack = <Task*>memory.take(n, sizeof(Task))
         self.node.total = <double*>memory.take(width + 1, sizeof(double))
         self.node.mean = <double*>memory.take(problem.n_outputs, sizeof(double))
@@ -183,7 +182,7 @@ cdef class Searcher:
             search.groups = <Group*>memory.take(categories, sizeof(Group))
             search.group_values = <double*>memory.take(categories * n_values, sizeof(double))
             search.group_order = <Pair*>memory.take(categories, sizeof(Pair))
-            search.goes_right = <uint8_t*>memory.take(categories, 1)
+            search.subset = <uint8_t*>memory.zeros(categories // 8 + 1, 1)
             search.group_of = <int*>memory.take(categories, sizeof(int))
             memset(search.group_of, 0xFF, categories * sizeof(int))
 
@@ -226,37 +225,18 @@ cdef class Searcher:
     def export(self, int subset_bytes):
         """The arrays of the finished tree, by their names in `Tree`."""
         cdef const Problem* problem = self.search.problem
-        cdef int sizes[2]
-        list_splits(problem, self.growth.root, self.search.spare_index, sizes)
-        n_splits, n_nodes = sizes[0], 2 * <int64_t>sizes[0] + 1
-        width = problem.n_outputs * problem.n_classes
-        if n_nodes > INT_MAX:
-            raise ValueError(f"The tree has {n_nodes} nodes; the limit is {INT_MAX}.")
-        implied = problem.monotonic == NULL and problem.criterion != ABSOLUTE
-        arrays = {
-            "children_right": np.empty(n_nodes, np.int32),
-            "feature": np.empty(n_nodes, np.int32),
-            "flags": np.empty(n_nodes, np.uint8),
-            "impurity": np.empty(n_nodes),
-            "split_threshold": np.empty(n_splits),
-            "split_value": None if implied else np.empty((n_splits, width)),
-            "leaf_samples": np.empty(n_splits + 1, np.int32),
-            "leaf_weight": np.empty(n_splits + 1),
-            "leaf_value": np.empty((n_splits + 1, width)),
-            "subsets": np.empty((sizes[1], subset_bytes), np.uint8),
-        }
-        cdef Arrays out = Arrays(
-            <int*>address(arrays["children_right"]), <int*>address(arrays["feature"]),
-            <uint8_t*>address(arrays["flags"]), <double*>address(arrays["impurity"]),
-            <double*>address(arrays["split_threshold"]), <double*>address(arrays["split_value"]),
-            <int*>address(arrays["leaf_samples"]), <double*>address(arrays["leaf_weight"]),
-            <double*>address(
-                arrays["leaf_value"]
-            ), <uint8_t*>address(arrays["subsets"]), subset_bytes,
+        cdef Store store = Store(
+            problem.splits, self.growth.root, self.growth.n_samples, problem.monotonic,
+            &self.search, describe, write_subset,
         )
-        with nogil:  # the stack of tasks is free by now, and its records are the larger
-            write_tree(
-                &self.search, self.growth.root, self.growth.n_samples, <Visit*>self.search.stack,
-                out
-            )
-        return arrays
+        cdef int* listed = self.search.spare_index
+        cdef int n_splits
+        with nogil:
+            n_splits = list_splits(&store, listed)
+            find_thresholds(problem, listed, n_splits)
+        # The stack of tasks is free by now, and its records are the larger.
+        return export_tree(
+            &store, listed, n_splits, <Visit*>self.search.stack,
+            problem.n_outputs * problem.n_classes, subset_bytes,
+            problem.monotonic != NULL or problem.criterion == ABSOLUTE,
+        )

@@ -1,10 +1,5 @@
 # Reading a node's rows from encoded columns.
 
-ctypedef fused rank_t:
-    uint8_t
-    uint16_t
-    int
-
 
 cdef inline void find_range(Span* span) noexcept nogil:
     cdef const int* keys = span.keys
@@ -15,7 +10,7 @@ cdef inline void find_range(Span* span) noexcept nogil:
     span.low, span.high = low, high
 
 
-cdef inline void copy_keys(const rank_t* ranks, const int* cells, Span* span) noexcept nogil:
+cdef inline void copy_keys(const key_t* ranks, const int* cells, Span* span) noexcept nogil:
     cdef int* keys = span.keys
     cdef int low = INT_MAX, high = -1, key
     cdef Py_ssize_t i
@@ -39,7 +34,7 @@ cdef inline bint known_constant(const Search* search, int feature, const Task* t
 
 
 cdef inline void copy_ranks(
-    const rank_t* ranks, const int* cells, int n, rank_t* out
+    const key_t* ranks, const int* cells, int n, key_t* out
 ) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):

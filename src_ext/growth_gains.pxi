@@ -178,6 +178,7 @@ cdef bint offer(
     cdef const Problem* problem = search.problem
     cdef const Node* node = search.node
     cdef Cut cut = span.cut
+    cdef Bounds bounds = node.task.bounds
     cdef double right = node.weight - left.weight, left_value, right_value
     if problem.min_leaf > 1 and min(n_left, node.n - n_left) < problem.min_leaf:
         return False
@@ -191,11 +192,11 @@ cdef bint offer(
             right_value = node.mean[0] - left.moment / right
         if not (
             (right_value - left_value) * problem.monotonic[cut.feature] >= 0
-            and node.task.floor <= min(left_value, right_value) + 1e-14 * fabs(node.mean[0])
-            and max(left_value, right_value) - 1e-14 * fabs(node.mean[0]) <= node.task.ceiling
+            and bounds.floor <= min(left_value, right_value) + 1e-14 * fabs(node.mean[0])
+            and max(left_value, right_value) - 1e-14 * fabs(node.mean[0]) <= bounds.ceiling
         ):
             return False
-        cut.middle = min(max(left_value / 2 + right_value / 2, node.task.floor), node.task.ceiling)
+        cut.middle = min(max(left_value / 2 + right_value / 2, bounds.floor), bounds.ceiling)
     cut.rank, cut.gain = rank, score
     if problem.criterion == GAIN_RATIO:
         cut.gain *= split_information(left.weight, node.weight)

@@ -1,30 +1,16 @@
 # Carrying out the best cut: samples move, the split is recorded, and its sides become tasks.
 
 
-cdef int partition(
-    const Problem* problem, const Node* node, const int* keys, int rank, Split* split
+cdef inline void find_neighbours(
+    const Node* node, const int* keys, int rank, Split* split
 ) noexcept nogil:
-    """Move samples with keys up to `rank` to the front, in order, and return their number."""
-    cdef Sample* samples = node.samples
-    cdef Sample* right = problem.spare + node.task.start
-    cdef int* cells = node.cells
-    cdef int* right_cells = problem.spare_cells + node.task.start
-    cdef Sample sample
-    cdef int cell
-    cdef Py_ssize_t i, n_left = 0
+    """Keys up to `rank` wrap around, so the extremes are the rows on either side of the cut."""
     cdef uint64_t tagged, below = 0, above = ~<uint64_t>0
+    cdef Py_ssize_t i
     for i in range(node.n):
-        sample, cell = samples[i], cells[i]
-        # Keys on the left wrap around, so the extremes are the two neighbours of the cut.
-        tagged = <uint64_t>(<uint32_t>keys[i] - <uint32_t>rank - 1) << 32 | <uint32_t>sample.row
+        tagged = <uint64_t>(<uint32_t>keys[i] - <uint32_t>rank - 1) << 32 | <uint64_t>i
         below, above = max(below, tagged), min(above, tagged)
-        samples[n_left], cells[n_left] = sample, cell
-        right[i - n_left], right_cells[i - n_left] = sample, cell
-        n_left += tagged >> 63
-    memcpy(samples + n_left, right, (node.n - n_left) * sizeof(Sample))
-    memcpy(cells + n_left, right_cells, (node.n - n_left) * sizeof(int))
-    split.below, split.above = <uint32_t>below, <uint32_t>above
-    return n_left
+    split.below, split.above = node.samples[<uint32_t>below].row, node.samples[<uint32_t>above].row
 
 
 cdef inline Task* push_child(
@@ -44,37 +30,33 @@ cdef int split_in_two(Search* search, Split split) noexcept nogil:
     cdef const Node* node = search.node
     cdef Cut cut = search.best
     cdef const Column* column = problem.columns + cut.feature
-    cdef Span* span = search.waiting
-    cdef int* keys = span.keys
-    cdef int i
-    if problem.random and not column.categorical:
+    cdef int* keys = search.waiting.keys
+    cdef int start = node.task.start
+    cdef Rule rule = right_of(cut.rank, column.missing, cut.missing == GOES_LEFT)
+    if column.categorical:
+        gather(search, column, search.waiting)
+        rule = outside(search.subset)
+        if search.waiting.high == column.missing:
+            cut.missing = GOES_RIGHT if goes_back(rule, column.missing) else GOES_LEFT
+    elif problem.random:
         gather_values(search, column)
         mark_sides(search.values, node.n, &cut, keys)
-        cut.rank = 0
+        rule = right_of(0, -1, False)
     else:
-        gather(search, column, span)
-    if column.categorical:
-        cut.rank = 0
-        for i in range(node.n):
-            if keys[i] == column.missing:
-                cut.missing = GOES_RIGHT if search.goes_right[keys[i]] else GOES_LEFT
-            keys[i] = search.goes_right[keys[i]]
-    elif cut.missing == GOES_LEFT and not problem.random:
-        for i in range(node.n):
-            keys[i] = -1 if keys[i] == column.missing else keys[i]
-    cdef int n_left = partition(problem, node, keys, cut.rank, &split)
-    cdef int middle = node.task.start + n_left
-    if problem.random:
-        split.below = -1
-    if cut.missing == GOES_LEFT or (cut.missing == UNSEEN and n_left > node.n - n_left):
+        gather(search, column, search.waiting)
+        find_neighbours(node, keys, cut.rank, &split)
+    cdef RowList rows = RowList(
+        node.cells, problem.spare_cells + start, node.samples, problem.spare + start, node.n
+    )
+    cdef int n_left = partition(rows, keys, False, rule, False, False), middle = start + n_left
+    if missing_go_left(cut.missing != UNSEEN, cut.missing == GOES_LEFT, n_left, node.n):
         split.flags |= MISSING_LEFT
+    split.boundary = middle
     problem.splits[middle] = split
     cdef Task* right = push_child(search, middle, node.task.stop, &problem.splits[middle].right, 1)
-    cdef Task* left = push_child(search, node.task.start, middle, &problem.splits[middle].left, 0)
-    if problem.monotonic and problem.monotonic[cut.feature] > 0:
-        left.ceiling = right.floor = cut.middle
-    elif problem.monotonic and problem.monotonic[cut.feature] < 0:
-        left.floor = right.ceiling = cut.middle
+    cdef Task* left = push_child(search, start, middle, &problem.splits[middle].left, 0)
+    if problem.monotonic:
+        constrain(&left.bounds, &right.bounds, problem.monotonic[cut.feature], cut.middle)
     return middle
 
 
@@ -99,6 +81,7 @@ cdef int split_by_category(Search* search, Split split) noexcept nogil:
                 problem.samples + start, search.grouped + groups[g].start,
                 groups[g].n * sizeof(Sample)
             )
+            split.boundary = stop
             problem.splits[stop] = split
             if groups[g].rank == column.missing:
                 problem.splits[stop].flags |= MISSING_LEFT
@@ -126,7 +109,7 @@ cdef int apply_best(Search* search) noexcept nogil:
         return 0
     cdef bint categorical = problem.columns[cut.feature].categorical
     cdef Split split = Split(
-        0, 0, cut.feature, CATEGORICAL if categorical else 0, -1, -1, cut.threshold,
+        0, 0, cut.feature, CATEGORICAL if categorical else 0, 0, -1, -1, cut.threshold,
         node.loss * loss_scale(node) / node.weight, cut.middle,
     )
     if categorical and problem.multiway:

@@ -25,16 +25,6 @@ cdef enum Kind:  # the statistics that are added up in one node
 cdef enum Missing:
     UNSEEN, GOES_RIGHT, GOES_LEFT
 
-cdef struct Sample:
-    int row
-    uint16_t label
-    uint16_t slot  # its class among those in the node, or whether its target is above the mean
-    double weight
-
-cdef struct Pair:
-    double weight
-    double moment  # weight times the target's distance from the node's mean
-
 cdef struct Column:
     const void* ranks  # of every row, or NULL
     int rank_bytes
@@ -50,17 +40,6 @@ cdef struct Column:
     Py_ssize_t stride
     bint single
     bint sparse
-
-cdef struct Split:
-    int left  # the child's index in `splits`, or 0 for a leaf
-    int right
-    int feature
-    int flags
-    int below  # the rows on either side of the threshold, or -1 if that was drawn
-    int above
-    double threshold
-    double impurity
-    double middle  # parts the values of the two sides under a monotonic constraint
 
 cdef struct Problem:  # what the threads that grow one tree share
     const Column* columns
@@ -104,8 +83,7 @@ cdef struct Task:  # a leaf that may yet split
     int stage  # 0 while its ranks are read from the columns; see `restage`
     int* link  # the parent's reference to it
     uint64_t seed
-    double floor  # monotonic constraints keep its value within these
-    double ceiling
+    Bounds bounds
 
 cdef struct Node:  # a task made ready for the search
     Task task
@@ -185,36 +163,14 @@ cdef struct Search:  # one thread's state
     int* opened_index
     int* listed_index
     double* values
-    double* value  # of one node
     Pair* fenwick
     Sample* grouped
     Group* groups
     int* group_of  # by rank; -1 between uses
     double* group_values
     Pair* group_order
-    uint8_t* goes_right  # by rank, for the best categorical cut
+    uint8_t* subset  # the ranks that the best categorical cut sends left
     const void** ranks[STAGES + 1]  # of each feature, in the columns and in each stage
     char* stages[STAGES + 1]
     Task* stack
     int n_tasks
-
-
-@cython.final
-cdef class Memory:
-    """Blocks that live as long as this object. Pages never touched cost nothing."""
-
-    cdef void* last
-
-    cdef void* take(self, size_t count, size_t size) except NULL:
-        cdef char* block = <char*>malloc(count * size + 128)
-        if block == NULL:
-            raise MemoryError(f"Tree growth could not allocate {count * size} bytes.")
-        (<void**>block)[0] = self.last
-        self.last = block
-        return <void*>((<size_t>block + 71) & ~<size_t>63)
-
-    def __dealloc__(self):
-        cdef void* block
-        while self.last:
-            block, self.last = self.last, (<void**>self.last)[0]
-            free(block)

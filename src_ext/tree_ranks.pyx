@@ -1,43 +1,32 @@
 """From a column's values to their ranks. Equal values share a rank, and NaN has the highest."""
 
-from libc.math cimport NAN
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from tree_shared cimport address
+
+include "tree_cells.pxi"
 
 cdef enum:
     FEW = 256
     TABLE_BITS = 12
 
 
-cdef inline uint64_t ordered_bits(double value) noexcept nogil:
-    """An integer that sorts as the value does."""
-    cdef uint64_t bits
-    value = value + 0.0 if value == value else NAN  # one zero and one NaN
-    memcpy(&bits, &value, 8)
-    return bits ^ (<uint64_t>(<long long>bits >> 63) | 1ULL << 63)
+NAN_KEY = MISSING_KEY
 
 
-def read_columns(X, Py_ssize_t first, out):
-    """Fill the rows of `out` with the ordered bits of X's columns from `first` on."""
-    cdef Py_ssize_t down = X.strides[0], across = X.strides[1], i, j, block
+def read_columns(X, rows, Py_ssize_t first, out):
+    """Fill the rows of `out` with the keys of X's columns from `first` on, at int64 `rows` or all."""
+    cdef Cells cells = cells_of(X, rows)
     cdef Py_ssize_t count = out.shape[0], n = out.shape[1]
-    cdef const char* cells = <const char*>address(X) + first * across
-    cdef const char* cell
-    cdef uint64_t* bits = <uint64_t*>address(out)
-    cdef bint single = X.itemsize == 4
+    cdef uint64_t* keys = <uint64_t*>address(out)
     with nogil:
-        for block in range(0, n, 64):
-            for j in range(count):
-                for i in range(block, min(block + 64, n)):
-                    cell = cells + i * down + j * across
-                    bits[j * n + i] = ordered_bits(
-                        (<const float*>cell)[0] if single else (<const double*>cell)[0]
-                    )
+        read_keys(cells, first, count, 0, n, keys, n)
 
 
-cdef int hash_ranks(const uint64_t* bits, Py_ssize_t n, uint8_t* ranks) noexcept nogil:
+cdef int hash_ranks(
+    const uint64_t* bits, Py_ssize_t n, uint8_t* ranks, uint64_t* distinct
+) noexcept nogil:
     cdef short table[1 << TABLE_BITS]
     cdef uint64_t seen[FEW + 1]
     cdef uint8_t rank_of[FEW]
@@ -60,20 +49,21 @@ cdef int hash_ranks(const uint64_t* bits, Py_ssize_t n, uint8_t* ranks) noexcept
         below = 0
         for b in range(levels):
             below += seen[b + 1] < seen[a + 1]
-        rank_of[a] = below
+        rank_of[a], distinct[below] = below, seen[a + 1]
     for i in range(n):
         ranks[i] = rank_of[ranks[i]]
     return levels
 
 
-def rank_few(column, out):
-    """Write 8-bit ranks and return their number, or 0 if there are more than 256."""
+def rank_few(column, out, distinct_out):
+    """Write 8-bit ranks and the key of each. Return their number, or 0 if that is above 256."""
     cdef const uint64_t* bits = <const uint64_t*>address(column)
     cdef uint8_t* ranks = <uint8_t*>address(out)
+    cdef uint64_t* distinct = <uint64_t*>address(distinct_out)
     cdef Py_ssize_t n = len(column)
     cdef int levels
     with nogil:
-        levels = hash_ranks(bits, n, ranks)
+        levels = hash_ranks(bits, n, ranks, distinct)
     return levels
 
 

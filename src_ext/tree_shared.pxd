@@ -1,7 +1,12 @@
 """What the tree modules share. They trust their arguments: fastml._engines checks them."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport uint64_t
+from libc.float cimport DBL_MAX
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void*) noexcept nogil
 
 # The bits of `Tree.flags`.
 cdef enum:
@@ -35,3 +40,31 @@ cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
 
 cdef inline double random_fraction(uint64_t* state) noexcept nogil:
     return <long long>(random_bits(state) >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef inline uint64_t key_of(double value) noexcept nogil:
+    """An integer that sorts as the value does, and is quicker to compare. -0 lies below 0."""
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    return bits ^ (<uint64_t>(<int64_t>bits >> 63) | 1ULL << 63)
+
+
+cdef inline double value_of(uint64_t key) noexcept nogil:
+    cdef double value
+    key ^= <uint64_t>(<int64_t>~key >> 63) | 1ULL << 63
+    memcpy(&value, &key, 8)
+    return value
+
+
+cdef inline double between(double low, double high) noexcept nogil:
+    """The threshold that parts two values: finite, and half way where the numbers allow."""
+    cdef double middle = min(low / 2 + high / 2, DBL_MAX)
+    return middle if low <= middle < high else low
+
+
+cdef inline bint in_subset(const uint8_t* subset, size_t code) noexcept nogil:
+    return subset[code >> 3] >> (code & 7) & 1
+
+
+cdef inline void put_in_subset(uint8_t* subset, size_t code, bint member) noexcept nogil:
+    subset[code >> 3] = subset[code >> 3] & ~(1 << (code & 7)) | member << (code & 7)

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, real
+from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, in_subset, key_of, real, value_of
 
 cdef enum:
     WALKS = 1024
@@ -34,20 +34,6 @@ cdef struct Forest:
     const uint8_t* subsets
     Py_ssize_t width
     Py_ssize_t subset_bytes
-
-
-cdef inline uint64_t key_of(double value) noexcept nogil:
-    """An integer that sorts as the value does, and is quicker to compare. -0 lies below 0."""
-    cdef uint64_t bits
-    memcpy(&bits, &value, 8)
-    return bits ^ (<uint64_t>(<int64_t>bits >> 63) | 1ULL << 63)
-
-
-cdef inline double value_of(uint64_t key) noexcept nogil:
-    cdef double value
-    key ^= <uint64_t>(<int64_t>~key >> 63) | 1ULL << 63
-    memcpy(&value, &key, 8)
-    return value
 
 
 def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scratch):
@@ -88,7 +74,6 @@ cdef inline const Node* step(
     """One level down; a leaf stays where it is. `plain` promises no NaN and no categories."""
     cdef cell_t value = row[node.feature]
     cdef size_t right
-    cdef Py_ssize_t code
     cdef const uint8_t* subset
     cdef int flags
     if cell_t is uint64_t:
@@ -101,9 +86,8 @@ cdef inline const Node* step(
         if flags & CATEGORICAL:
             right = not flags & MISSING_LEFT
             if 0 <= value < 8 * forest.subset_bytes:
-                code = <Py_ssize_t>value
                 subset = forest.subsets + node.key * forest.subset_bytes
-                right = ~subset[code >> 3] >> (code & 7) & 1
+                right = not in_subset(subset, <Py_ssize_t>value)
     return <const Node*>(<const double*>node + ((node.link + right) & ~<size_t>1))  # 2 a node
 
 

@@ -39,6 +39,14 @@ def classes(y, count):
     return y.argsort().argsort() * count // len(y)
 
 
+def edges_of(sample, max_bins):
+    bins = np.empty(sample.X.T.shape, np.uint8)
+    edges, n_bins = binning.bin_columns(sample, np.zeros(len(bins), int), max_bins, 0, bins)
+    for column, own, count, got in zip(sample.X.T, edges, n_bins, bins, strict=True):
+        assert_array_equal(got, np.where(np.isnan(column), count, own.searchsorted(column)))
+    return edges
+
+
 def branches(tree):
     """The set of features on the way to each leaf."""
     nodes, starts = tree.paths(tree.leaves)
@@ -86,7 +94,7 @@ def test_scores_equal_the_twins(
 def test_edges_equal_the_twins(seed, max_bins, weighted):
     X, y, weights = table(300, seed)
     weights = (2 * weights).round() if weighted else None
-    edges = binning.find_edges(binning.Sample(X, None, y, weights), max_bins, 0)
+    edges = edges_of(binning.Sample(X, None, y, weights), max_bins)
     for column, got in zip(X.T, edges, strict=True):
         want = twin.bin_edges(column, weights if weighted else np.ones(300), max_bins)
         assert_allclose(got[got < np.inf], want, rtol=1e-15)
@@ -171,7 +179,7 @@ def test_batches_get_the_bits_of_the_walk(seed, max_leaves, order, n_levels):
 def test_edges_of_large_data_follow_the_weights(monkeypatch):
     monkeypatch.setattr(binning, "SAMPLED_ROWS", 2000)
     x = np.linspace(0, 1, 10_000)
-    edges = binning.find_edges(binning.Sample(x[:, None], None, x, x + 1e-9), 4, 0)
+    edges = edges_of(binning.Sample(x[:, None], None, x, x + 1e-9), 4)
     assert_allclose(edges[0, :4], [0.25**0.5, 0.5**0.5, 0.75**0.5, np.inf], atol=0.03)
 
 

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._engines.matrix import frozen
-from fastml._ext import binning
+from fastml._engines.tree_columns import keys_of, visit_columns
+from fastml._ext import binning, tree_ranks
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import checkpoint, map_blocks
 from fastml._runtime.simd import aligned_zeros
 
 SAMPLED_ROWS = 200_000  # edges come from at most so many
-_ROW_STEP = 16  # two vectors of float64 on any processor
-_MISSING = 255
-_COLUMNS_AT_ONCE = 8  # a cache line of a row
+_ROW_STEP = 32  # four vectors of float64 on any processor
+_LINE = 64  # bins; threads search different bundles, which should share no cache line
+_ROWS_FOR_A_CODE = 32  # fewer do not repay taking a bundle apart at every node
 
 
 class Sample(NamedTuple):
@@ -38,6 +39,8 @@ class BinnedTable(NamedTuple):
     features: Array
     bundles: Array
     members: Array
+    joint_codes: Array
+    joint_starts: Array
     edges: Array
     seen: Array
     n_rows: int
@@ -46,85 +49,140 @@ class BinnedTable(NamedTuple):
     n_bins: int  # of all features
     subset_bytes: int
 
+    def divided(self, n_shares: int) -> list[int]:
+        """The bounds of ranges of bundles that take about equally long to search."""
+        first, last, size = self.bundles.T
+        ends = np.cumsum(size + 16 * (last - first))
+        middles = ends - np.diff(ends, prepend=0) / 2
+        bounds: list[int] = middles.searchsorted(np.linspace(0, ends[-1], n_shares + 1)).tolist()
+        return bounds
+
+
+class _Bundle(NamedTuple):
+    members: list[int]
+    codes: Array  # of each row
+    size: int
+    examples: Array | None = None  # a row for each code, where there are several members
+
 
 def padded(n_rows: int) -> int:
     return -(-n_rows // _ROW_STEP) * _ROW_STEP
 
 
-def find_edges(sample: Sample, max_bins: int, seed: int) -> Array:
-    """For each feature 256 rising numbers: the upper edges of its bins, then infinity."""
-    if (n_rows := len(sample.y)) > SAMPLED_ROWS:
-        odds = None if sample.weights is None else sample.weights / sample.weights.sum()
-        drawn = np.random.RandomState(seed).choice(n_rows, SAMPLED_ROWS, p=odds)
-        sample, n_rows = sample.take(np.sort(drawn))._replace(weights=None), SAMPLED_ROWS
-    X, rows, _, weights = sample
-    edges = np.empty((X.shape[1], 256))
-
-    def sort_columns(start: int, stop: int) -> None:
-        space = np.empty((min(_COLUMNS_AT_ONCE, stop - start), n_rows))
-        for first in range(start, stop, len(space)):
-            checkpoint()
-            block, running = space[: stop - first], None
-            binning.read_columns(X, rows, first, block)
-            if weights is not None:
-                running = weights[block.argsort()].cumsum(axis=1)
-            block.sort()
-            binning.find_edges(block, running, max_bins, edges[first:])
-
-    map_blocks(sort_columns, len(edges), 8 * n_rows, step=4)
-    return edges
+def _drawn(sample: Sample, seed: int) -> Sample:
+    odds = None if sample.weights is None else sample.weights / sample.weights.sum()
+    drawn = np.random.RandomState(seed).choice(len(sample.y), SAMPLED_ROWS, p=odds)
+    return sample.take(np.sort(drawn))._replace(weights=None)
 
 
-def _bundle(sizes: Array) -> tuple[Array, Array]:
-    """Group features, fewest bins first, while the combinations of their bins fit a byte."""
-    members = np.argsort(sizes, kind="stable")
-    bundles = [[0, 0, 1]]
-    for at, size in enumerate(sizes[members].tolist()):
-        if bundles[-1][2] * size > 256:
-            bundles.append([at, at, 1])
-        bundles[-1][1:] = at + 1, bundles[-1][2] * size
-    return frozen(bundles, np.int32), frozen(members, np.int32)
-
-
-def _assign(sample: Sample, edges: Array, n_bins: Array, out: Array) -> None:
+def _bin_rows(sample: Sample, edges: Array, n_bins: Array, out: Array) -> None:
+    edge_keys = keys_of(edges)
     map_blocks(
-        lambda start, stop: binning.assign_bins(*sample[:2], start, stop, edges, n_bins, out),
+        lambda start, stop: binning.bin_rows(*sample[:2], start, stop, edge_keys, n_bins, out),
         len(sample.y),
         4 * len(edges),
         step=64,
     )
 
 
+def bin_columns(
+    sample: Sample, n_categories: Array, max_bins: int, seed: int, out: Array
+) -> tuple[Array, Array]:
+    """Write each column's bins into a row of `out`. Return for each the upper edges of its bins,
+    filled up to 256 with infinity, and their number."""
+    whole = len(sample.y) <= SAMPLED_ROWS
+    X, rows, y, weights = sample if whole else _drawn(sample, seed)
+    edges, n_bins = np.empty((X.shape[1], 256)), n_categories.astype(np.int32)
+    edges[n_bins > 0] = np.where(np.arange(256) < n_bins[n_bins > 0, None] - 1, np.arange(256), np.inf)
+
+    def place_bins(j: int, keys: Array) -> None:
+        if not n_categories[j]:
+            distinct = np.empty(256, np.uint64)
+            levels = tree_ranks.rank_few(keys, out[j], distinct)
+            if 0 < levels <= max_bins + (int(distinct[levels - 1]) == tree_ranks.NAN_KEY):
+                n_bins[j] = binning.find_edges(distinct[:levels], None, max_bins, edges[j])
+                return  # the ranks are the bins
+            running = None if weights is None else weights[keys.argsort()].cumsum()
+            n_bins[j] = binning.find_edges(np.sort(keys), running, max_bins, edges[j])
+        if whole:
+            binning.bin_keys(keys, keys_of(edges[j]), n_bins[j], out[j])
+
+    visit_columns(X, rows, place_bins)
+    if not whole:
+        _bin_rows(sample, edges, n_bins, out)
+    return edges, n_bins
+
+
+def _bundle(columns: Array, sizes: Array) -> list[_Bundle]:
+    """Group features, fewest bins first, while the combinations that occur fit a byte."""
+    n_rows = columns.shape[1]
+    most = min(256, n_rows // _ROWS_FOR_A_CODE)
+    bundles: list[_Bundle] = []
+    for j in np.argsort(sizes, kind="stable").tolist():
+        checkpoint()
+        if bundles and sizes[j] <= most:
+            joint, examples = np.empty(n_rows, np.uint8), np.empty(most, np.int64)
+            if size := binning.join(bundles[-1].codes, columns[j], sizes[j], most, joint, examples):
+                bundles[-1] = _Bundle([*bundles[-1].members, j], joint, size, examples[:size])
+                continue
+        bundles.append(_Bundle([j], columns[j], sizes[j]))
+    return bundles
+
+
+def _index_codes(
+    bundles: list[_Bundle], columns: Array, offsets: Array, n_bins: int
+) -> tuple[Array, Array, Array]:
+    """Each feature's `usual` bin, `Table.joint_codes` and `Table.joint_starts`."""
+    usual, places, codes = np.zeros(len(columns), int), [np.empty(0, int)], [np.empty(0, int)]
+    for members, _, _, examples in bundles:
+        if examples is not None:
+            bins = columns[np.ix_(members, examples)]
+            usual[members] = np.sort(bins)[:, len(examples) // 2]
+            member, code = np.nonzero(bins != usual[members, None])
+            places.append(offsets[members][member] + bins[member, code])
+            codes.append(code)
+    place = np.concatenate(places)
+    starts = np.append(0, np.bincount(place, minlength=n_bins).cumsum())
+    return usual, frozen(np.concatenate(codes)[place.argsort()], np.uint8), frozen(starts, np.int32)
+
+
+def _pack(bundles: list[_Bundle]) -> Array:
+    columns = [bundle.codes for bundle in bundles]
+    codes = aligned_zeros((len(columns[0]), -(-len(columns) // 8) * 8), np.uint8)
+    map_blocks(
+        lambda start, stop: binning.pack_rows(columns, start, stop, codes), len(codes), len(columns)
+    )
+    return codes
+
+
 def bin_table(
-    training: Sample, held: Sample | None, n_categories: Array, monotonic: Array, max_bins: int,
-    seed: int,
-) -> BinnedTable:  # fmt: skip
+    training: Sample, held: Sample | None, n_categories: Array, max_bins: int, seed: int
+) -> BinnedTable:
     """`n_categories` is positive for each column of category codes, and at most 255."""
     n_rows, n_held = len(training.y), 0 if held is None else len(held.y)
-    edges, categorical = find_edges(training, max_bins, seed), n_categories > 0
-    edges[categorical] = np.arange(256)
-    n_bins = np.where(categorical, n_categories, (edges < np.inf).sum(axis=1) + 1).astype(np.int32)
-    columns = np.empty((len(edges), padded(n_rows) + n_held), np.uint8)
-    _assign(training, edges, n_bins, columns)
+    all_columns = np.empty((len(n_categories), padded(n_rows) + n_held), np.uint8)
+    columns, categorical = all_columns[:, :n_rows], n_categories > 0
+    edges, n_bins = bin_columns(training, n_categories, max_bins, seed, columns)
     if held is not None:
-        _assign(held, edges, n_bins, columns[:, padded(n_rows) :])
+        _bin_rows(held, edges, n_bins, all_columns[:, padded(n_rows) :])
     seen = np.zeros(edges.shape, bool)
     for j in np.flatnonzero(categorical):
-        seen[j] = np.bincount(columns[j, :n_rows], minlength=256) > 0
+        seen[j, columns[j]] = True
 
-    has_missing = columns[:, :n_rows].max(axis=1) == _MISSING
-    sizes = frozen(n_bins + has_missing, np.int32)
-    bundles, members = _bundle(sizes)
-    offsets = np.empty_like(sizes)
-    offsets[members] = sizes[members].cumsum() - sizes[members]
-    codes = aligned_zeros((n_rows, -(-len(bundles) // 8) * 8), np.uint8)
-    map_blocks(
-        lambda start, stop: binning.pack_rows(columns, start, stop, bundles, members, sizes, codes),
-        n_rows,
-        len(bundles) + len(sizes) / 8,
-    )
-    features = np.column_stack([offsets, n_bins, has_missing, categorical, monotonic])
+    has_missing = columns.max(axis=1) == n_bins
+    sizes = n_bins + has_missing
+    bundles = _bundle(columns, sizes)
+    offsets, members, ranges, used = np.empty(len(sizes), int), [], [], 0
+    for bundle in bundles:
+        for j in bundle.members:
+            offsets[j], used = used, used + int(sizes[j])
+        ranges.append((len(members), len(members) + len(bundle.members), bundle.size))
+        members += bundle.members
+        used += -used % _LINE
+    usual, joint_codes, joint_starts = _index_codes(bundles, columns, offsets, used)
+    features = np.column_stack([offsets, n_bins, has_missing, categorical, usual])
     return BinnedTable(
-        columns, codes, frozen(features, np.int32), bundles, members, edges, seen, n_rows,
-        padded(n_rows), n_held, int(sizes.sum()), (int(n_categories.max()) + 7) // 8,
+        all_columns, _pack(bundles), frozen(features, np.int32), frozen(ranges, np.int32),
+        frozen(members, np.int32), joint_codes, joint_starts, edges, seen, n_rows, padded(n_rows),
+        n_held, used, (int(n_categories.max()) + 7) // 8,
     )  # fmt: skip

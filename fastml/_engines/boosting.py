@@ -69,19 +69,17 @@ class Booster:
             slice(first, first + len(sample.y))
             for first, sample in zip((0, padded(n_rows)), self._samples, strict=False)
         ]
-        table = bin_table(
-            training, held, plan.n_categories, plan.monotonic, plan.max_bins, plan.seed
-        )
+        table = bin_table(training, held, plan.n_categories, plan.max_bins, plan.seed)
         max_leaves = max(1, min(n_rows // plan.min_rows, plan.max_leaves or n_rows))
         max_leaves = min(max_leaves, 2 ** min(plan.max_depth or 31, 31))
         n_histograms = max_leaves if plan.max_leaves else min(max_leaves, n_rows.bit_length() + 2)
-        require_memory(16 * table.n_bins * n_histograms, "The histograms for max_leaf_nodes")
+        require_memory(19 * table.n_bins * n_histograms, "The histograms for max_leaf_nodes")
         self._n_shares = 1
         if len(row_blocks(n_rows, 3 * len(table.bundles) + 10)) > 1:
             self._n_shares = min(thread_count(), max(2, n_rows // _ROWS_FOR_A_THREAD))
         self._grower = Grower(
             table, plan, _min_curvature(plan.loss, training), max_leaves, n_histograms,
-            self._n_shares,
+            table.divided(self._n_shares),
         )  # fmt: skip
         self._n_features = n_features
         self._lay_out([start(sample) for sample in self._samples])
@@ -133,7 +131,7 @@ class Booster:
             grower.plant(k, masses[2 * k], masses[2 * k + 1], seed)
             while grower.grow():
                 checkpoint()
-            tree = Tree(self._n_features, _ONE_OUTPUT, *grower.export(plan.learning_rate))
+            tree = Tree.grown(self._n_features, _ONE_OUTPUT, grower.export(plan.learning_rate))
             if (level := quantile_of(plan.loss)) is not None:
                 residuals, rows = self._y - scores, grower.rows_by_leaf()
                 values = leaf_quantiles(tree, rows, residuals, self._training.weights, level)

@@ -77,6 +77,16 @@ class Tree:
         return Tree, tuple(getattr(self, field.name) for field in fields(self))
 
     @classmethod
+    def grown(cls, n_features: int, n_classes: Array, arrays: dict[str, Any]) -> "Tree":
+        """From the arrays that a grower has just exported, which need no check."""
+        tree = object.__new__(cls)
+        for array in arrays.values():
+            if array is not None:
+                array.setflags(False)
+        tree.__dict__.update(arrays, n_features=n_features, n_classes=n_classes)
+        return tree
+
+    @classmethod
     def from_nodes(
         cls,
         n_features: int,

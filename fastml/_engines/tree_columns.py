@@ -1,7 +1,7 @@
 """Encoding X once for any number of trees: each column becomes ranks of 8, 16 or 32 bits."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -62,34 +62,51 @@ def _list_unusual(columns: Columns, j: int, ranks: Array) -> None:
         columns.set_list(j, usual, rows.astype(np.int32), ranks[rows].astype(np.int32))
 
 
+def visit_columns(
+    X: Array, rows: Array | None, visit: Callable[[int, Array], None], wanted: Array | None = None
+) -> None:
+    """Call `visit`, on the pool, with the number and the keys of each `wanted` column.
+
+    Keys are uint64 that sort as the values do, with NaN last. `rows` is int64, or None for all.
+    """
+    n_rows = len(X if rows is None else rows)
+
+    def visit_block(start: int, stop: int) -> None:
+        block = np.empty((min(_COLUMNS_AT_ONCE, stop - start), n_rows), np.uint64)
+        for first in range(start, stop, len(block)):
+            group = range(first, min(first + len(block), stop))
+            if chosen := [j for j in group if wanted is None or wanted[j]]:
+                tree_ranks.read_columns(X, rows, first, block[: len(group)])
+            for j in chosen:
+                checkpoint()
+                visit(j, block[j - first])
+
+    map_blocks(visit_block, X.shape[1], 10 * n_rows, step=_COLUMNS_AT_ONCE if X.shape[1] > 32 else 1)
+
+
+def keys_of(values: Array) -> Array:
+    keys = np.empty((1, values.size), np.uint64)
+    tree_ranks.read_columns(values.reshape(-1, 1), None, 0, keys)
+    return keys.reshape(values.shape)
+
+
 def _rank_dense(columns: Columns, X: Array, categorical: Array, only_categorical: bool) -> None:
     n_rows, n_features = X.shape
     shelf = _Shelf(n_rows, int(categorical.sum()) if only_categorical else n_features)
-    nan_bits = np.empty((1, 1), np.uint64)
-    tree_ranks.read_columns(np.full((1, 1), np.nan), 0, nan_bits)
 
-    def rank_block(start: int, stop: int) -> None:
-        block = np.empty((min(_COLUMNS_AT_ONCE, stop - start), n_rows), np.uint64)
-        narrow, wide = np.empty(n_rows, np.uint8), np.empty(n_rows, np.int32)
-        for first in range(start, stop, len(block)):
-            if only_categorical and not categorical[first : first + len(block)].any():
-                continue
-            tree_ranks.read_columns(X, first, block[: stop - first])
-            gaps = (block[: stop - first].max(axis=1) == nan_bits[0]).tolist()
-            for j, bits, has_missing in zip(range(first, stop), block, gaps, strict=False):
-                checkpoint()
-                if only_categorical and not categorical[j]:
-                    continue
-                if levels := tree_ranks.rank_few(bits, narrow):
-                    ranks = shelf.keep(narrow, np.uint8)
-                else:
-                    levels = _rank_by_sorting(bits, wide)
-                    ranks = shelf.keep(wide, np.uint16 if levels <= 2**16 else np.int32)
-                columns.set_ranks(j, ranks, levels, has_missing, bool(categorical[j]))
-                if n_rows >= _WORTH_A_LIST and not (has_missing or categorical[j]):
-                    _list_unusual(columns, j, ranks)
+    def rank(j: int, keys: Array) -> None:
+        ranks, distinct = np.empty(n_rows, np.uint8), np.empty(256, np.uint64)
+        if levels := tree_ranks.rank_few(keys, ranks, distinct):
+            ranks, highest = shelf.keep(ranks, np.uint8), distinct[levels - 1]
+        else:
+            levels = _rank_by_sorting(keys, ranks := np.empty(n_rows, np.int32))
+            ranks, highest = shelf.keep(ranks, np.uint16 if levels <= 2**16 else np.int32), keys.max()
+        has_missing = int(highest) == tree_ranks.NAN_KEY
+        columns.set_ranks(j, ranks, levels, has_missing, bool(categorical[j]))
+        if n_rows >= _WORTH_A_LIST and not (has_missing or categorical[j]):
+            _list_unusual(columns, j, ranks)
 
-    map_blocks(rank_block, n_features, 10 * n_rows)
+    visit_columns(X, None, rank, categorical if only_categorical else None)
 
 
 def _rank_sparse(columns: Columns, X: Csr) -> None:
@@ -98,9 +115,8 @@ def _rank_sparse(columns: Columns, X: Csr) -> None:
     by_column = to_scipy(X).tocsc()
     by_column.eliminate_zeros()
     with_zero = np.append(by_column.data, X.dtype.type(0))
-    bits, ranks = np.empty((1, len(with_zero)), np.uint64), np.empty(len(with_zero), np.int32)
-    tree_ranks.read_columns(with_zero[:, None], 0, bits)
-    levels = _rank_by_sorting(bits[0], ranks)
+    ranks = np.empty(len(with_zero), np.int32)
+    levels = _rank_by_sorting(keys_of(with_zero), ranks)
     rows, starts = frozen(by_column.indices, np.int32), frozen(by_column.indptr, np.int64)
     columns.set_sparse(with_zero, rows, starts, ranks, int(ranks[-1]), levels)
 

@@ -79,7 +79,7 @@ class Grower:
     ) -> None:
         if encoded.kept is not None:
             plan = plan.among(encoded.kept, encoded.n_features)
-        self._encoded, self._n_classes, self._plan = encoded, n_classes, plan
+        self._encoded, self._n_classes, self._plan = encoded, frozen(n_classes, np.intp), plan
         self._threads = thread_count() if shared else 1
         self._y_exponent = _extreme_exponent(max(y.max(), -y.min()), highest=400)
         self._loss_exponent = self._y_exponent * (2 if plan.criterion == "squared_error" else 1)
@@ -230,7 +230,7 @@ class Grower:
         if (kept := self._encoded.kept) is not None:
             splits = arrays["feature"] >= 0
             arrays["feature"][splits] = kept[arrays["feature"][splits]]
-        tree = Tree(self._encoded.n_features, self._n_classes, **arrays)
+        tree = Tree.grown(self._encoded.n_features, self._n_classes, arrays)
         return prune(tree, plan.ccp_alpha) if plan.ccp_alpha else tree
 
     def mistakes(self, tree: Tree) -> Array:

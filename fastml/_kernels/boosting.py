@@ -20,7 +20,7 @@ def derive_single(
     with_value: int, start: int, stop: int,
 ) -> None:  # fmt: skip
     given, own = as_array(data, 2 * length), as_array(state, 3 * length)
-    values = gradient_mass = curvature_mass = zeros(own, 2)
+    values = gradient_mass = curvature_mass = zeros(own, 4)
     for at in range(start, stop, lanes(values)):
         y, weight = load_as(values, given, at), load_as(values, given, length + at)
         score = load_as(values, own, at)
