@@ -102,14 +102,14 @@ def bin_rows(X, rows, Py_ssize_t start, Py_ssize_t stop, edge_keys, all_n_bins, 
     cdef const int* n_bins = <const int*>address(all_n_bins)
     cdef uint8_t* columns = <uint8_t*>address(out)
     cdef Py_ssize_t n_features = X.shape[1], length = out.strides[0], n, j
-    cdef uint64_t keys[ABREAST][BLOCK]
+    cdef uint64_t keys[ABREAST][BLOCK + 8]  # so that the rows fall into different cache sets
     with nogil:
         while start < stop:
             n = min(BLOCK, stop - start)
             for j in range(n_features):
                 if j % ABREAST == 0:
                     read_keys(
-                        cells, j, min(ABREAST, n_features - j), start, start + n, keys[0], BLOCK
+                        cells, j, min(ABREAST, n_features - j), start, start + n, keys[0], BLOCK + 8
                     )
                 search(edges + 256 * j, n_bins[j], keys[j % ABREAST], n, columns + j * length + start)
             start += n

@@ -2,6 +2,7 @@
 
 cdef enum:
     FETCHED_AHEAD = 2  # bundles
+    LEAP = 8  # bins
 
 cdef double NOISE = 1e-11  # of a node's own score; a smaller gain is rounding
 cdef double CATEGORY_SUPPORT = 10  # rows
@@ -17,7 +18,38 @@ cdef inline double score_of(const Limits* limits, Sums sums, double value) noexc
     return -value * (2.0 * sums.gradient + value * (curvature_of(limits, sums) + limits.l2))
 
 
-cdef int scan(
+cdef struct Bar:  # see `scan`
+    double mean
+    double whole
+    double height
+    double l2
+    int count_bits
+
+
+cdef inline Py_ssize_t leap(const Bar* bar, const Sums* bins, int step, Py_ssize_t n, Sums* near) noexcept nogil:
+    """Pass over groups of bins in which no cut clears the bar, and return how many bins those are.
+    The bar is concave, so it is lowest at an end of the group."""
+    cdef Sums so_far = near[0]
+    cdef int64_t low, high
+    cdef double a, b, d
+    cdef Py_ssize_t passed = 0, k
+    while passed + LEAP <= n:
+        so_far = plus(so_far, bins[0])
+        low = high = so_far.gradient
+        a = (so_far.mass >> bar.count_bits) + bar.l2
+        for k in range(1, LEAP):
+            so_far.gradient += bins[k * step].gradient
+            so_far.mass += bins[k * step].mass
+            low, high = min(low, so_far.gradient), max(high, so_far.gradient)
+        b = (so_far.mass >> bar.count_bits) + bar.l2
+        d = max(high - min(bar.mean * a, bar.mean * b), max(bar.mean * a, bar.mean * b) - low)
+        if not d * d < bar.height * min(a * (bar.whole - a), b * (bar.whole - b)):
+            break
+        near[0], bins, passed = so_far, bins + LEAP * step, passed + LEAP
+    return passed
+
+
+cdef inline int scan(
     const Limits* limits, const Candidate* node, const Sums* bins, int step, int n, int feature, int direction, Cut* best
 ) noexcept nogil:
     """Move n bins, `step` apart, to one side in turn; its value may not exceed the other's if
@@ -26,32 +58,36 @@ cdef int scan(
     Sides with curvatures a and b score G²/(a + b) + d² (a + b)/(ab), where d is the first side's
     gradient less its share of G. Bounds only lower that, so most cuts fail with no division.
     """
-    cdef double l2 = limits.l2, whole = curvature_of(limits, node.total) + 2 * l2
+    cdef double whole = curvature_of(limits, node.total) + 2 * limits.l2
     cdef double mean = node.total.gradient / whole, shared = mean * node.total.gradient
-    cdef double own = score_of(limits, node.total, node.value)
-    cdef double bar = ((best.gain + own) * (1 - NOISE / 10) - shared) / whole, a, d, gain, near_value, far_value
-    cdef int bits = limits.count_bits, found = -1, i = 0
+    cdef double own = score_of(limits, node.total, node.value), a, d, gain, near_value, far_value
+    cdef Bar bar = Bar(
+        mean, whole, ((best.gain + own) * (1 - NOISE / 10) - shared) / whole, limits.l2,
+        limits.count_bits,
+    )
+    cdef Py_ssize_t found = -1, i = 0, at
     cdef Sums near = Sums(0, 0), far
-    while i < n and count_of(limits, plus(near, bins[0])) < limits.min_rows:
-        near = plus(near, bins[0])
-        bins, i = bins + step, i + 1
-    for i in range(i, n):
-        near = plus(near, bins[0])
-        bins += step
-        a = (near.mass >> bits) + l2
-        d = near.gradient - mean * a
-        if cython.likely(d * d < bar * a * (whole - a)):
-            continue
-        far = minus(node.total, near)
-        if count_of(limits, far) < limits.min_rows or curvature_of(limits, far) < limits.min_curvature:
-            break
-        near_value, far_value = newton_value(limits, node, near), newton_value(limits, node, far)
-        if curvature_of(limits, near) < limits.min_curvature or direction * (near_value - far_value) > 0:
-            continue
-        gain = score_of(limits, near, near_value) + score_of(limits, far, far_value) - own
-        if gain > best.gain or (gain == best.gain and feature < best.feature):
-            best.gain, best.left, best.feature, found = gain, near, feature, i
-            bar = ((gain + own) * (1 - NOISE / 10) - shared) / whole
+    while i < n and count_of(limits, plus(near, bins[i * step])) < limits.min_rows:
+        near, i = plus(near, bins[i * step]), i + 1
+    while i < n:
+        i += leap(&bar, bins + i * step, step, n - i, &near)
+        for at in range(i, min(i + LEAP, n)):
+            near = plus(near, bins[at * step])
+            a = (near.mass >> bar.count_bits) + bar.l2
+            d = near.gradient - mean * a
+            if cython.likely(d * d < bar.height * a * (whole - a)):
+                continue
+            far = minus(node.total, near)
+            if count_of(limits, far) < limits.min_rows or curvature_of(limits, far) < limits.min_curvature:
+                return found
+            near_value, far_value = newton_value(limits, node, near), newton_value(limits, node, far)
+            if curvature_of(limits, near) < limits.min_curvature or direction * (near_value - far_value) > 0:
+                continue
+            gain = score_of(limits, near, near_value) + score_of(limits, far, far_value) - own
+            if gain > best.gain or (gain == best.gain and feature < best.feature):
+                best.gain, best.left, best.feature, found = gain, near, feature, at
+                bar.height = ((gain + own) * (1 - NOISE / 10) - shared) / whole
+        i += LEAP
     return found
 
 

@@ -6,7 +6,7 @@ cdef enum:
 
 cdef inline double scale_for(double total, int bits) noexcept nogil:
     """The power of two that brings a sum of magnitudes just below 2**bits."""
-    cdef int exponent
+    cdef int exponent = 0
     frexp(total, &exponent)
     return ldexp(1, min(bits - exponent, 1000))
 
@@ -48,6 +48,7 @@ cdef class Grower:
     cdef Growth growth
     cdef Memory memory
     cdef list arrays
+    cdef double* masses  # the last totals of |gradient| and curvature, then the next as guessed
     cdef int* listed
     cdef Visit* visits
     cdef double l2, min_curvature
@@ -77,7 +78,6 @@ cdef class Grower:
         growth.limits.min_rows = min(plan.min_rows, table.n_rows)
         growth.max_nodes, growth.max_depth = 2 * max_leaves - 1, min(plan.max_depth or max_leaves, max_leaves)
         growth.best_first = plan.max_leaves is not None
-        growth.row_sums = <Sums*>memory.take(table.n_rows, sizeof(Sums))
         growth.nodes = <Node*>memory.take(growth.max_nodes, sizeof(Node))
         growth.heap = <int*>memory.take(max_leaves, sizeof(int))
         growth.leaves = <int*>memory.take(max_leaves, sizeof(int))
@@ -146,46 +146,73 @@ cdef class Grower:
     def dismiss(self):
         atomic_store(&self.growth.team.dismissed, True, RELEASE)
 
-    def set_objective(self, size_t derive, loss, data, state):
+    def set_objective(self, size_t derive, loss, data, scores, sums):
         """See `Objective`. `derive` is the address of the loss's kernel."""
         cdef const Table* table = &self.growth.table
-        cdef Py_ssize_t n_outputs = state.shape[1], totals_length = 8 * (n_outputs // 4 + 1)
+        cdef Py_ssize_t n_outputs = len(scores), totals_length = 8 * (7 * n_outputs + 1)
         cdef Py_ssize_t n_stripes = stripes_in(table.n_rows) + stripes_in(table.n_held)
+        self.masses = <double*>self.memory.zeros(4 * n_outputs, sizeof(double))
         self.growth.objective = Objective(
-            <Derive>derive, loss.kind, loss.threshold, <double*>self.keep(data), <double*>self.keep(state),
-            <double*>self.memory.zeros(n_stripes * totals_length, sizeof(double)), n_outputs, state.shape[2],
-            totals_length, False,
+            <Derive>derive, loss.kind, loss.threshold, <double*>self.keep(data),
+            <double*>self.keep(scores), <Sums*>self.keep(sums),
+            <double*>self.memory.zeros(2 * n_outputs, sizeof(double)),
+            <double*>self.memory.zeros(n_stripes * totals_length, sizeof(double)), n_outputs,
+            scores.shape[1], totals_length, False,
         )
 
-    cdef list totals(self, int first, int n_stripes):
+    cdef double total(self, Py_ssize_t k, int first, int n_stripes) noexcept nogil:
         cdef const Objective* objective = &self.growth.objective
-        cdef Py_ssize_t k, stripe
-        cdef double total
-        sums = []
-        for k in range(1 + 2 * objective.n_outputs):
-            total = 0
-            for stripe in range(first, first + n_stripes):
-                total += objective.totals[stripe * objective.totals_length + k]
-            sums.append(total)
-        return sums
+        cdef double total = 0
+        cdef Py_ssize_t stripe
+        for stripe in range(first, first + n_stripes):
+            total += objective.totals[stripe * objective.totals_length + k]
+        return total
+
+    cdef bint rescale(self, const double* masses) noexcept nogil:
+        """Fit the scales to the masses, and return whether any has changed."""
+        cdef double* scales = self.growth.objective.scales
+        cdef bint changed = False
+        cdef double scale
+        cdef Py_ssize_t k
+        for k in range(2 * self.growth.objective.n_outputs):
+            scale = scale_for(masses[k], min(51, 62 - self.growth.limits.count_bits) if k % 2 else 62)
+            if scale != scales[k]:
+                scales[k], changed = scale, True
+        return changed
 
     def derive(self, bint with_value):
-        """Find all gradients and curvatures. Return the kernel's totals for the training rows, and
-        `with_value` for the held-out ones."""
-        cdef const Table* table = &self.growth.table
-        cdef int n_training = stripes_in(table.n_rows)
-        self.growth.objective.with_value = with_value
-        with nogil:
-            lead(&self.growth.team, derive_share, NULL)
-        self.growth.n_leaves = 0
-        return self.totals(0, n_training), self.totals(n_training, stripes_in(table.n_held))
+        """Find all gradients and curvatures. Return whether they are finite, and `with_value` the
+        losses of the training rows and of the held-out ones.
 
-    def plant(self, int output, double gradient_mass, double curvature_mass, uint64_t seed):
-        """Start a tree for one score, whose totals from `derive` must be finite."""
+        Their scales depend on their totals, so those are guessed, and a wrong guess is redone.
+        """
+        cdef Growth* growth = &self.growth
+        cdef int n_training = stripes_in(growth.table.n_rows)
+        cdef Py_ssize_t n = 2 * growth.objective.n_outputs, k
+        cdef double mass, whole = 0
+        growth.objective.with_value = with_value
+        with nogil:
+            self.rescale(self.masses + n)
+            lead(&growth.team, derive_share, NULL)
+            growth.n_leaves = 0
+            for k in range(n):
+                mass = self.total(1 + k, 0, n_training)
+                self.masses[n + k] = mass * (mass / self.masses[k] if self.masses[k] else 1)
+                self.masses[k], whole = mass, whole + mass
+            if whole < INFINITY and self.rescale(self.masses):
+                lead(&growth.team, derive_share, NULL)
+        if not with_value:
+            return whole < INFINITY, ()
+        held = self.total(0, n_training, stripes_in(growth.table.n_held))
+        return whole < INFINITY, (self.total(0, 0, n_training), held)
+
+    def plant(self, int output, uint64_t seed):
+        """Start a tree for one score."""
         cdef Growth* growth = &self.growth
         growth.output = output
-        growth.gradient_scale = scale_for(gradient_mass, 62)
-        growth.curvature_scale = scale_for(curvature_mass, 62 - growth.limits.count_bits)
+        growth.row_sums = growth.objective.sums + output * growth.objective.length
+        growth.gradient_scale = growth.objective.scales[2 * output]
+        growth.curvature_scale = growth.objective.scales[2 * output + 1]
         growth.limits.l2 = min(self.l2 * growth.curvature_scale, 1e100)
         growth.limits.min_curvature = <int64_t>min(max(ceil(self.min_curvature * growth.curvature_scale), 1.0), 4e18)
         growth.seed = seed

@@ -40,31 +40,42 @@ cdef inline void unbundle(
     bins[feature.usual] = minus(total, so_far)
 
 
+cdef enum Keeping:  # what a node's histogram gets of its parent's bins
+    NO_BINS, EVERY_BIN, FILLED_BINS
+
+
 cdef inline void divide_bins(
-    const Orders* orders, const Feature* feature, Sums* summed, const uint8_t* held, Py_ssize_t n,
-    bint with_rest,
+    const Orders* orders, Py_ssize_t offset, Sums* summed, const uint8_t* held, Py_ssize_t n,
+    Keeping first_keeps, Keeping second_keeps,
 ) noexcept nogil:
-    """Move the sums of the n bins that the parent `held` into the first node's histogram, and
-    `with_rest` take them off the parent's, which becomes the second node's."""
+    """Move the sums of the n bins that the parent `held` into the first node's histogram, and take
+    them off the parent's, which becomes the second node's."""
     cdef Histogram first = orders.pair[0].histogram, second = orders.pair[1].histogram
-    cdef Sums* sums = first.sums + feature.offset
-    cdef Sums* rests = second.sums + feature.offset
-    cdef uint8_t* bins = first.bins + feature.offset
-    cdef uint8_t* rest_bins = second.bins + feature.offset
+    cdef Sums* sums = first.sums + offset
+    cdef Sums* rests = second.sums + offset
+    cdef uint8_t* bins = first.bins + offset
+    cdef uint8_t* rest_bins = second.bins + offset
     cdef Py_ssize_t n_first = 0, n_second = 0, i, at
     cdef Sums own, rest
+    if first_keeps == EVERY_BIN:
+        memcpy(bins, held, n)
     for i in range(n):
         at = held[i]
         own, summed[at] = summed[at], Sums(0, 0)
-        sums[n_first], bins[n_first] = own, at
-        n_first += own.mass != 0
-        if with_rest:
+        if first_keeps == EVERY_BIN:
+            sums[i] = own
+        elif first_keeps == FILLED_BINS:
+            sums[n_first], bins[n_first] = own, at
+            n_first += own.mass != 0
+        if second_keeps == EVERY_BIN:
+            rests[i] = minus(rests[i], own)
+        elif second_keeps == FILLED_BINS:
             rest = minus(rests[i], own)
             rests[n_second], rest_bins[n_second] = rest, at
             n_second += rest.mass != 0
-    first.lengths[feature.offset] = n_first
-    if with_rest:
-        second.lengths[feature.offset] = n_second
+    first.lengths[offset] = n if first_keeps == EVERY_BIN else n_first
+    if second_keeps == FILLED_BINS:
+        second.lengths[offset] = n_second
 
 
 cdef inline bint fill_histograms(
@@ -82,8 +93,19 @@ cdef inline bint fill_histograms(
             return False
         unbundle(&growth.table, feature, summed, orders.pair[0].total, bins)
         summed = bins
-    if orders.wanted[1]:
-        divide_bins(orders, feature, summed, held, n, True)
+    # Dropping empty bins pays where rows are few, or where the feature may turn out constant.
+    cdef int64_t many = 3 * n if n > 8 else INT_MAX
+    if not orders.wanted[1]:
+        divide_bins(orders, feature.offset, summed, held, n, FILLED_BINS, NO_BINS)
+    elif count_of(&growth.limits, orders.pair[0].total) > 2 * many:
+        divide_bins(orders, feature.offset, summed, held, n, EVERY_BIN, EVERY_BIN)
+    elif count_of(&growth.limits, orders.pair[1].total) > many:
+        if orders.wanted[0]:
+            divide_bins(orders, feature.offset, summed, held, n, FILLED_BINS, EVERY_BIN)
+        else:
+            divide_bins(orders, feature.offset, summed, held, n, NO_BINS, EVERY_BIN)
+    elif orders.wanted[0]:
+        divide_bins(orders, feature.offset, summed, held, n, FILLED_BINS, FILLED_BINS)
     else:
-        divide_bins(orders, feature, summed, held, n, False)
+        divide_bins(orders, feature.offset, summed, held, n, NO_BINS, FILLED_BINS)
     return n > 1

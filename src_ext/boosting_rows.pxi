@@ -127,7 +127,7 @@ cdef void offer_rows(const Growth* growth, const Share* share, Span span) noexce
     """Give the team this share's rows of a node: summed, or just gathered if that is less to send."""
     cdef const int* rows = share.training.order + span.start
     if growth.orders.by_rows:
-        share.gathered_sums[-1].mass = span.stop - span.start
+        (share.gathered_sums - 1).mass = span.stop - span.start
         gather(growth, share, rows, span.stop - span.start, 0, growth.table.n_bundles)
     else:
         clear_offer(&growth.table, share)
@@ -148,5 +148,5 @@ cdef void collect_rows(const Growth* growth, int s) noexcept nogil:
     for turn in range(growth.team.size):
         source = growth.shares + (s + turn) % growth.team.size
         add_gathered(
-            share.bins, source, source.gathered_sums[-1].mass, share.first_bundle, share.last_bundle
+            share.bins, source, (source.gathered_sums - 1).mass, share.first_bundle, share.last_bundle
         )

@@ -1,7 +1,7 @@
 # What each thread does with its own rows: scores, derivatives, and the sides of a split.
 
 cdef enum:
-    LOPSIDED = 20  # a side so many times the other makes a branch on each row predictable
+    LOPSIDED = 30  # times more rows on one side
 
 
 cdef inline int stripe_length(int n_rows) noexcept nogil:
@@ -26,11 +26,6 @@ cdef void list_rows(const Rows* rows, int s, int n_shares) noexcept nogil:
     rows.spans[0] = Span(0, order - rows.order)
 
 
-cdef inline double* state_of(const Growth* growth, int part, int output) noexcept nogil:
-    """One tree's scores (0), gradients (1) or curvatures (2)."""
-    return growth.objective.state + (part * growth.objective.n_outputs + output) * growth.objective.length
-
-
 cdef inline void add_output(const Rows* rows, int node, double output, double* scores) noexcept nogil:
     cdef const int* order = rows.order
     cdef Py_ssize_t i
@@ -39,7 +34,7 @@ cdef inline void add_output(const Rows* rows, int node, double output, double* s
 
 
 cdef void add_last_tree(const Growth* growth, const Share* share) noexcept nogil:
-    cdef double* scores = state_of(growth, 0, growth.last_output)
+    cdef double* scores = growth.objective.scores + growth.last_output * growth.objective.length
     cdef int leaf
     for leaf in range(growth.n_leaves):
         add_output(&share.training, growth.leaves[leaf], growth.leaf_values[leaf], scores)
@@ -51,8 +46,9 @@ cdef void derive_rows(const Growth* growth, int s, int first, int n, double* tot
     cdef int stripe = stripe_length(n)
     while s * stripe < n:
         o.derive(
-            o.kind, o.threshold, o.data, o.n_outputs, o.length, o.state, totals + s * o.totals_length,
-            o.with_value, first + s * stripe, first + min((s + 1) * stripe, n),
+            o.kind, o.threshold, o.data, o.n_outputs, o.length, o.scores, o.sums, o.scales,
+            growth.limits.count_bits, totals + s * o.totals_length, o.with_value,
+            first + s * stripe, first + min((s + 1) * stripe, n),
         )
         s += growth.team.size
 
@@ -68,47 +64,31 @@ cdef void derive_share(void* context, int s) noexcept nogil:
         derive_rows(growth, s, table.first_held, table.n_held, totals)
 
 
-cdef inline Sums round_rows(const Growth* growth, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Turn gradients and curvatures into integers, and return their sum."""
-    cdef const double* gradients = state_of(growth, 1, growth.output)
-    cdef const double* curvatures = state_of(growth, 2, growth.output)
-    cdef Sums* row_sums = growth.row_sums
-    cdef double gradient_scale = growth.gradient_scale, curvature_scale = growth.curvature_scale
-    cdef int64_t unit = growth.limits.count_mask + 1
-    cdef Sums own, total = Sums(0, 0)
-    cdef Py_ssize_t row
-    for row in range(start, stop):
-        own.gradient = <int64_t>(gradients[row] * gradient_scale)
-        own.mass = max(<int64_t>(curvatures[row] * curvature_scale + 0.5), 1) * unit + 1
-        row_sums[row], total = own, plus(total, own)
-    return total
-
-
 cdef void plant_share(void* context, int s) noexcept nogil:
-    """Sum the share's rows for the root. Narrow ones are summed as they lie, while in cache."""
+    """Sum the share's rows for the root. Narrow ones are summed as they lie, with no list."""
     cdef const Growth* growth = <Growth*>context
     cdef const Table* table = &growth.table
     cdef const Share* share = growth.shares + s
-    cdef Py_ssize_t stripe = stripe_length(table.n_rows), start = s * stripe, stop, row, n
+    cdef Py_ssize_t stripe = stripe_length(table.n_rows), start = s * stripe, stop, row
     cdef Sums total = Sums(0, 0)
     add_last_tree(growth, share)
     list_rows(&share.training, s, growth.team.size)
     list_rows(&share.held, s, growth.team.size)
     clear_offer(table, share)
+    if table.n_bundles > NARROW:
+        add_listed(growth, share, share.training.order, share.training.spans[0].stop)
+        start = table.n_rows
     while start < table.n_rows:
         row, stop = start, min(start + stripe, table.n_rows)
         while row < stop:
-            n = min(stop - row, BLOCK)
-            total = plus(total, round_rows(growth, row, row + n))
-            if table.n_bundles <= NARROW:
-                add_narrow(table, Pass(
-                    share.bins, table.codes + row * table.row_length, table.row_length,
-                    growth.row_sums + row, NULL, n, False,
-                ))
-            row += n
+            add_narrow(table, Pass(
+                share.bins, table.codes + row * table.row_length, table.row_length,
+                growth.row_sums + row, NULL, min(stop - row, BLOCK), False,
+            ))
+            row += BLOCK
         start += stripe * growth.team.size
-    if table.n_bundles > NARROW:
-        add_listed(growth, share, share.training.order, share.training.spans[0].stop)
+    for row in range(table.bundles[0].size):
+        total = plus(total, share.bins[row])
     share.best.left = total
 
 
@@ -123,7 +103,6 @@ cdef void move_rows(const Growth* growth, const Rows* rows, int* spare) noexcept
     cdef int middle = span.start + partition(
         RowList(rows.order + span.start, spare, NULL, NULL, span.stop - span.start),
         growth.table.columns + orders.feature * growth.table.column_length, True, orders.rule, few,
-        growth.table.n_rows > CACHED_ROWS,
     )
     rows.spans[orders.nodes[1]] = Span(span.start, middle)
     rows.spans[orders.nodes[0]] = Span(middle, span.stop)

@@ -23,7 +23,7 @@ cdef struct Bundle:
     int last
     int size
 
-# For each feature, from its offset on, only the bins that hold rows.
+# For each feature, from its offset on, some of its bins: all that hold rows.
 cdef struct Histogram:
     Sums* sums
     uint8_t* bins
@@ -112,10 +112,11 @@ cdef struct Limits:
     int64_t count_mask
     int count_bits
 
-# See `derive` in fastml/_kernels/boosting.py.
+# See fastml/_kernels/boosting.py.
 ctypedef void (*Derive)(
-    int64_t kind, double threshold, const double* data, int64_t n_outputs, int64_t length, double* state,
-    double* totals, int64_t with_value, int64_t start, int64_t stop,
+    int64_t kind, double threshold, const double* data, int64_t n_outputs, int64_t length,
+    const double* scores, Sums* sums, const double* scales, int64_t count_bits, double* totals,
+    int64_t with_value, int64_t start, int64_t stop,
 ) noexcept nogil
 
 cdef struct Objective:
@@ -123,7 +124,9 @@ cdef struct Objective:
     int64_t kind
     double threshold
     const double* data  # (2, length): targets and weights
-    double* state  # (3, n_outputs, length): scores, gradients and curvatures
+    double* scores  # (n_outputs, length), as are the sums
+    Sums* sums
+    double* scales  # (n_outputs, 2)
     double* totals  # for each stripe, training ones first
     Py_ssize_t n_outputs
     Py_ssize_t length
@@ -134,13 +137,13 @@ cdef struct Growth:
     Table table
     Objective objective
     Share* shares
-    Sums* row_sums
     uint8_t* allowed  # the features that each of the pair may use; NULL allows all
     Orders* orders
     Team team
     # The tree under way.
     Limits limits
     int output
+    const Sums* row_sums
     double gradient_scale
     double curvature_scale
     # The last tree, while its values have yet to reach the scores.

@@ -48,7 +48,7 @@ cdef int split_in_two(Search* search, Split split) noexcept nogil:
     cdef RowList rows = RowList(
         node.cells, problem.spare_cells + start, node.samples, problem.spare + start, node.n
     )
-    cdef int n_left = partition(rows, keys, False, rule, False, False), middle = start + n_left
+    cdef int n_left = partition(rows, keys, False, rule, False), middle = start + n_left
     if missing_go_left(cut.missing != UNSEEN, cut.missing == GOES_LEFT, n_left, node.n):
         split.flags |= MISSING_LEFT
     split.boundary = middle

@@ -28,9 +28,9 @@ cdef inline const char* row_at(Cells cells, Py_ssize_t i) noexcept nogil:
     return cells.start + (cells.rows[i] if cells.rows else i) * cells.down
 
 
-cdef inline uint64_t key_at(Cells cells, const char* cell) noexcept nogil:
-    cdef double value = (<const float*>cell)[0] if cells.single else (<const double*>cell)[0]
-    return key_of(value + 0.0) | -<uint64_t>(value != value)
+cdef inline uint64_t key_at(const char* cell, bint single) noexcept nogil:
+    cdef double value = (<const float*>cell)[0] if single else (<const double*>cell)[0]
+    return key_of(value + 0.0) if value == value else ~<uint64_t>0
 
 
 cdef void read_keys(
@@ -38,16 +38,14 @@ cdef void read_keys(
     uint64_t* out, Py_ssize_t stride,
 ) noexcept nogil:
     """`count` columns from `first` on, for a range of rows, into rows of `out` `stride` apart."""
-    cdef Py_ssize_t i, j, end
-    cdef const char* ahead
+    cdef Py_ssize_t i, j
+    cdef const char* row
     cells.start += first * cells.across
-    while start < stop:
-        end = min(start + 16, stop)
-        for i in range(end + READ_AHEAD, min(end + READ_AHEAD + 16, stop)):
-            ahead = row_at(cells, i)
-            prefetch(ahead)
-            prefetch(ahead + (count - 1) * cells.across)
+    for i in range(start, stop):
+        row = row_at(cells, min(i + READ_AHEAD, stop - 1))
+        prefetch(row)
+        prefetch(row + (count - 1) * cells.across)
+        row = row_at(cells, i)
         for j in range(count):
-            for i in range(start, end):
-                out[j * stride + i - start] = key_at(cells, row_at(cells, i) + j * cells.across)
-        start, out = end, out + 16
+            out[j * stride] = key_at(row + j * cells.across, cells.single)
+        out += 1

@@ -35,7 +35,7 @@ cdef int hash_ranks(
     memset(table, 0, sizeof(table))
     seen[0] = 0  # no value has these bits, so an empty slot matches none
     for i in range(n):
-        slot = (bits[i] ^ bits[i] >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - TABLE_BITS)
+        slot = bits[i] * 0x9E3779B97F4A7C15ULL >> (64 - TABLE_BITS)
         while seen[table[slot]] != bits[i]:
             if table[slot]:
                 slot = (slot + 1) & ((1 << TABLE_BITS) - 1)

@@ -1,10 +1,10 @@
 """Rounds of gradient boosting: derivatives of the loss, a tree for each score, and new scores."""
 
-import math
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from operator import truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -88,18 +88,16 @@ class Booster:
         """Training rows, then held ones, each padded with rows of no weight to whole vectors."""
         loss, n_outputs, length = self._plan.loss, starts[0].shape[1], padded(self._spans[-1].stop)
         require_memory(24 * n_outputs * length, "A score for each row and class")
-        data, state = (
-            aligned_zeros((2, length), float),
-            aligned_zeros((3, n_outputs, length), float),
-        )
-        (self._y, weights), self._scores = data, state[0]
+        data, self._scores = aligned_zeros((2, length), float), aligned_zeros((n_outputs, length), float)
+        self._y, weights = data
         for span, sample, scores in zip(self._spans, self._samples, starts, strict=True):
             self._y[span] = 2 * sample.y - 1 if loss.kind == LOG else sample.y
             weights[span] = 1 if sample.weights is None else sample.weights
             self._scores[:, span] = scores.T
         self._total_weights = [float(weights[span].sum()) for span in self._spans]
+        sums = aligned_zeros((n_outputs, length, 2), np.int64)
         derive = derive_softmax if loss.kind == SOFTMAX else derive_single
-        self._grower.set_objective(c_address(derive, SIGNATURE), loss, data, state)
+        self._grower.set_objective(c_address(derive, SIGNATURE), loss, data, self._scores, sums)
 
     def scores(self, part: int) -> Array:
         """The current scores of the training rows (0) or the held ones (1)."""
@@ -124,20 +122,22 @@ class Booster:
 
         run_tasks(take_part, range(self._n_shares))
 
-    def _grow_round(self, masses: list[float], trees: list[Tree]) -> None:
+    def _with_quantiles(self, tree: Tree, scores: Array, level: float) -> Tree:
+        plan, rows = self._plan, self._grower.rows_by_leaf()
+        values = leaf_quantiles(tree, rows, self._y - scores, self._training.weights, level)
+        if plan.monotonic.any():
+            make_monotonic(tree, values, plan.monotonic)
+        return replace(tree, leaf_value=plan.learning_rate * values[:, None])
+
+    def _grow_round(self, trees: list[Tree], level: float | None) -> None:
         plan, grower = self._plan, self._grower
-        for k, scores in enumerate(self._scores):
-            seed = plan.seed << 32 | len(trees)
-            grower.plant(k, masses[2 * k], masses[2 * k + 1], seed)
+        for k in range(len(self._scores)):
+            grower.plant(k, plan.seed << 32 | len(trees))
             while grower.grow():
                 checkpoint()
             tree = Tree.grown(self._n_features, _ONE_OUTPUT, grower.export(plan.learning_rate))
-            if (level := quantile_of(plan.loss)) is not None:
-                residuals, rows = self._y - scores, grower.rows_by_leaf()
-                values = leaf_quantiles(tree, rows, residuals, self._training.weights, level)
-                if plan.monotonic.any():
-                    make_monotonic(tree, values, plan.monotonic)
-                tree = replace(tree, leaf_value=plan.learning_rate * values[:, None])
+            if level is not None:
+                tree = self._with_quantiles(tree, self._scores[k], level)
             grower.add_outputs(tree.leaf_value)
             trees.append(tree)
 
@@ -149,17 +149,16 @@ class Booster:
         the mean loss of the training rows and of any held ones; or none, unless `with_losses`."""
 
         def boost() -> None:
+            level = quantile_of(self._plan.loss)
             for done in range(n_rounds + 1):
-                totals = self._grower.derive(with_losses)
-                masses = totals[0][1:]
-                if not math.isfinite(sum(masses)):
+                finite, losses = self._grower.derive(with_losses)
+                if not finite:
                     raise ValueError(
                         f"The gradients overflowed after {len(trees)} trees. Lower learning_rate, "
                         "raise l2_regularization, or scale y and sample_weight down."
                     )
-                parts = zip(totals, self._total_weights if with_losses else (), strict=False)
-                if stops([own[0] / weight for own, weight in parts]) or done == n_rounds:
+                if stops(list(map(truediv, losses, self._total_weights))) or done == n_rounds:
                     return
-                self._grow_round(masses, trees)
+                self._grow_round(trees, level)
 
         self._with_helpers(boost)
