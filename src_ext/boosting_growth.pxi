@@ -115,8 +115,8 @@ cdef Split* record_split(Growth* growth, int index) noexcept nogil:
     cut.missing_left = missing_go_left(
         feature.has_missing, cut.missing_left, n_left, count_of(&growth.limits, node.own.total)
     )
-    for code in range(feature.n_bins if feature.categorical else 0):
-        if not growth.table.seen[row + code]:
+    for code in range(256 * feature.categorical):
+        if code >= feature.n_bins or not growth.table.seen[row + code]:
             put_in_subset(cut.subset, code, cut.missing_left)
     node.link[0] = index + 1
     growth.store.splits[index + 1] = Split(
@@ -164,7 +164,6 @@ cdef int64_t split_best(Growth* growth) noexcept nogil:
     orders.rule = right_of(node.cut.bin, feature.n_bins, node.cut.missing_left)
     if feature.categorical:
         memcpy(orders.subset, node.cut.subset, sizeof(orders.subset))
-        put_in_subset(orders.subset, feature.n_bins, node.cut.missing_left)
         orders.rule = outside(growth.orders.subset)
     if smaller == 0:
         orders.rule = opposite(orders.rule)

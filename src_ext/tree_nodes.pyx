@@ -74,24 +74,37 @@ def depths(children_right, node_flags):
     return result
 
 
-def paths(children_right, node_flags, leaves, starts):
-    """The nodes from the root to each of the int64 `leaves`, links left out, from `starts` on."""
+def parents(children_right, node_flags):
+    """The parent of each node but the root. That of a branch of a multiway split is its first node."""
     cdef const int* right = <const int*>address(children_right)
     cdef const uint8_t* flags = <const uint8_t*>address(node_flags)
-    cdef const int64_t* leaf = <const int64_t*>address(leaves)
-    result = np.empty(starts[len(leaves)], np.int64)
-    cdef int64_t* out = <int64_t*>address(result)
-    cdef Py_ssize_t i, node
-    for i in range(len(leaves)):
-        node = 0
-        while True:
-            if not flags[node] & LINK:
-                out[0] = node
-                out += 1
-            if node == leaf[i]:
-                break
-            node = right[node] if leaf[i] >= right[node] else node + 1
+    result = np.zeros(len(children_right), np.int32)
+    cdef int* parent = <int*>address(result)
+    cdef Py_ssize_t i
+    for i in range(len(children_right)):
+        if right[i] >= 0:
+            parent[i + 1] = parent[right[i]] = parent[i] if flags[i] & LINK else i
     return result
+
+
+def paths(all_parents, all_depths, leaves):
+    """The nodes from a root to each of the int64 `leaves`, and where each path starts."""
+    cdef const int64_t* parent = <const int64_t*>address(all_parents)
+    cdef const int64_t* depth = <const int64_t*>address(all_depths)
+    cdef const int64_t* leaf = <const int64_t*>address(leaves)
+    cdef Py_ssize_t n = leaves.size, i, at, node
+    bounds = np.zeros(n + 1, np.int64)
+    cdef int64_t* starts = <int64_t*>address(bounds)
+    for i in range(n):
+        starts[i + 1] = starts[i] + depth[leaf[i]]
+    result = np.empty(starts[n], np.int64)
+    cdef int64_t* out = <int64_t*>address(result)
+    with nogil:
+        for i in range(n):
+            node = leaf[i]
+            for at in range(starts[i + 1] - 1, starts[i] - 1, -1):
+                out[at], node = node, parent[node]
+    return result, bounds
 
 
 def weakest_links(children_right, node_flags, node_risks):

@@ -9,7 +9,7 @@ from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, in_subset, key_of, 
 cdef enum:
     WALKS = 1024
     ABREAST = 8
-    MOST_KEYS = 256  # in a row
+    SPREAD_CELLS = 4_000_000  # of sparse rows at a time, unless one row has more
 
 ctypedef fused cell_t:
     float
@@ -17,8 +17,8 @@ ctypedef fused cell_t:
     uint64_t  # see `key_of`
 
 cdef struct Node:
-    # The key of the threshold; at a leaf, of its output or of that output's row in `values`. At a
-    # categorical split, the number of its subset.
+    # The bits of the threshold, or its key if the forest is `keyed`. At a leaf, the bits of its
+    # output or of that output's row in `values`. At a categorical split, the number of its subset.
     uint64_t key
     uint32_t feature
     # Twice the distance to the left child, plus 1; the right child follows it. 0 at a leaf.
@@ -34,9 +34,19 @@ cdef struct Forest:
     const uint8_t* subsets
     Py_ssize_t width
     Py_ssize_t subset_bytes
+    bint keyed
+
+cdef struct Mode:  # constants that the compiler can use
+    bint plain  # no NaN and no categories
+    bint keyed
+    Py_ssize_t across  # from a row's cell to the next
+
+cdef union Word:
+    uint64_t bits
+    double value
 
 
-def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scratch):
+def pack(tree, leaf_outputs, Py_ssize_t first_subset, bint keyed, nodes_out, flags_out, scratch):
     """Lay a checked tree out with siblings side by side, and return its depth."""
     cdef const int* right = <const int*>address(tree.children_right)
     cdef const int* feature = <const int*>address(tree.feature)
@@ -49,16 +59,21 @@ def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scra
     cdef int* place = <int*>address(scratch)
     cdef int* depth = place + n
     cdef int deepest = 0
+    cdef Word word
     with nogil:
         place[0] = depth[0] = 0
         for i in range(n):
             at = place[i]
             packed_flags[at] = flags[i]
             if right[i] < 0:
-                nodes[at] = Node(key_of(outputs[i - n_splits]), 0, 0)
+                word.value = outputs[i - n_splits]
+                nodes[at] = Node(word.bits, 0, 0)
                 deepest = max(deepest, depth[i])
                 continue
-            nodes[at] = Node(key_of(thresholds[n_splits] + 0.0), feature[i], 2 * (used - at) + 1)
+            word.value = thresholds[n_splits] + 0.0
+            nodes[at] = Node(
+                key_of(word.value) if keyed else word.bits, feature[i], 2 * (used - at) + 1
+            )
             if flags[i] & CATEGORICAL:
                 nodes[at].key = first_subset
                 first_subset += 1
@@ -69,18 +84,18 @@ def pack(tree, leaf_outputs, Py_ssize_t first_subset, nodes_out, flags_out, scra
 
 
 cdef inline const Node* step(
-    const Forest* forest, const Node* node, const cell_t* row, bint plain
+    const Forest* forest, const Node* node, const cell_t* row, Mode mode
 ) noexcept nogil:
-    """One level down; a leaf stays where it is. `plain` promises no NaN and no categories."""
-    cdef cell_t value = row[node.feature]
+    """One level down; a leaf stays where it is."""
+    cdef cell_t value = row[node.feature * mode.across]
     cdef size_t right
     cdef const uint8_t* subset
     cdef int flags
     if cell_t is uint64_t:
         right = value > node.key
     else:
-        right = value > value_of(node.key)
-    if not plain:
+        right = value > (value_of(node.key) if mode.keyed else (<const Word*>&node.key).value)
+    if cell_t is not uint64_t and not mode.plain:
         flags = forest.flags[node - forest.nodes]
         right |= (value != value) & ~flags & MISSING_LEFT
         if flags & CATEGORICAL:
@@ -92,7 +107,7 @@ cdef inline const Node* step(
 
 
 cdef inline void descend(
-    const Forest* forest, const Node** at, const cell_t** rows, int n, int depth, bint plain
+    const Forest* forest, const Node** at, const cell_t** rows, int n, int depth, Mode mode
 ) noexcept nogil:
     """Take n walks to their leaves, a few levels per round; finished ones drop out."""
     cdef int active[WALKS + ABREAST]
@@ -110,7 +125,7 @@ cdef inline void descend(
                 nodes[j], own_rows[j] = at[active[i + j]], rows[active[i + j]]
             for _ in range(steps):
                 for j in range(ABREAST):
-                    nodes[j] = step(forest, nodes[j], own_rows[j], plain)
+                    nodes[j] = step(forest, nodes[j], own_rows[j], mode)
             for j in range(ABREAST):
                 at[active[i + j]] = nodes[j]
         kept = 0
@@ -127,7 +142,7 @@ cdef inline void add_leaves(
     cdef double held
     cdef Py_ssize_t i, k
     for i in range(n):
-        held, value = value_of(at[i].key), &held
+        held, value = (<const Word*>&at[i].key).value, &held
         if width > 1:
             value = forest.values + <Py_ssize_t>held * width
         for k in range(width):
@@ -136,7 +151,7 @@ cdef inline void add_leaves(
 
 cdef void add_block(
     const Forest* forest, int first, int last, const cell_t** rows, double** outs, int n_rows,
-    bint plain,
+    bint plain, Py_ssize_t across,
 ) noexcept nogil:
     """Add some trees, in order, for at most WALKS rows. Few rows take many trees at once."""
     cdef const Node* at[WALKS]
@@ -152,10 +167,14 @@ cdef void add_block(
             for i in range(n_rows):
                 at[n + i] = forest.nodes + forest.roots[tree]
             n += n_rows
-        if cell_t is uint64_t or plain:
-            descend(forest, at, walk_rows, n, depth, True)
+        if cell_t is uint64_t:
+            descend(forest, at, walk_rows, n, depth, Mode(True, True, 1))
+        elif not plain:
+            descend(forest, at, walk_rows, n, depth, Mode(False, forest.keyed, across))
+        elif forest.keyed:
+            descend(forest, at, walk_rows, n, depth, Mode(True, True, across))
         else:
-            descend(forest, at, walk_rows, n, depth, False)
+            descend(forest, at, walk_rows, n, depth, Mode(True, False, across))
         n = 0
         for tree in range(first, stop):
             if forest.width == 1:  # constant widths unroll
@@ -168,36 +187,85 @@ cdef void add_block(
         first = stop
 
 
+cdef struct Batch:
+    const int* chosen  # the rows to take, or NULL for all
+    Py_ssize_t start
+    Py_ssize_t stop
+    int first  # a range of trees
+    int last
+    double* out
+    Py_ssize_t n_out
+    Py_ssize_t n_features
+
+
 cdef bint add_dense(
-    const Forest* forest, int first, int last, const real* X, Py_ssize_t n_features,
-    const int* chosen, Py_ssize_t start, Py_ssize_t stop, double* out, Py_ssize_t n_out,
-    bint finite,
+    const Forest* forest, Batch batch, const real* X, Py_ssize_t down, Py_ssize_t across, bint finite
 ) noexcept nogil:
     cdef const real* rows[WALKS]
     cdef double* outs[WALKS]
     cdef const uint64_t* keyed_rows[WALKS]
     cdef uint64_t* keys = NULL
-    cdef Py_ssize_t row, j
-    cdef int i, n, odd, any_odd = 0
-    if forest.subsets == NULL and n_features <= min(2 * <int64_t>(last - first), MOST_KEYS):
-        keys = <uint64_t*>malloc(min(stop - start, WALKS) * n_features * sizeof(uint64_t))
-    while start < stop:
-        n, odd = min(stop - start, WALKS), 0
+    cdef Py_ssize_t width = batch.n_features, row, i, j, n
+    cdef bint odd, any_odd = False
+    if forest.keyed and width <= 2 * <int64_t>(batch.last - batch.first):
+        keys = <uint64_t*>malloc(min(batch.stop - batch.start, WALKS) * width * sizeof(uint64_t))
+    while batch.start < batch.stop:
+        n, odd = min(batch.stop - batch.start, WALKS), False
         for i in range(n):
-            row = chosen[start + i] if chosen else start + i
-            rows[i], outs[i] = X + row * n_features, out + row * n_out
-            odd |= not finite and has_non_finite(rows[i], n_features)
+            row = batch.chosen[batch.start + i] if batch.chosen else batch.start + i
+            rows[i], outs[i] = X + row * down, batch.out + row * batch.n_out
+        if finite:
+            pass
+        elif batch.chosen:
+            odd = True
+        elif across == 1:
+            odd = has_non_finite(rows[0], n * width)
+        else:
+            for j in range(width):
+                odd |= has_non_finite(rows[0] + j * across, n)
         if keys and not odd:
             for i in range(n):
-                keyed_rows[i] = keys + i * n_features
-                for j in range(n_features):
-                    keys[i * n_features + j] = key_of(rows[i][j])
-            add_block(forest, first, last, keyed_rows, outs, n, True)
+                keyed_rows[i] = keys + i * width
+                for j in range(width):
+                    keys[i * width + j] = key_of(rows[i][j * across])
+            add_block(forest, batch.first, batch.last, keyed_rows, outs, n, True, 1)
         else:
-            add_block(forest, first, last, rows, outs, n, not odd and forest.subsets == NULL)
-        start, any_odd = start + n, any_odd | odd
+            add_block(
+                forest, batch.first, batch.last, rows, outs, n, not odd and forest.subsets == NULL,
+                across,
+            )
+        batch.start, any_odd = batch.start + n, any_odd | odd
     free(keys)
     return any_odd
+
+
+cdef bint add_sparse(
+    const Forest* forest, Batch batch, const real* data, const int* indices, const int64_t* starts
+) noexcept nogil:
+    """Spread out enough rows at a time to keep the walks abreast. False if memory is lacking."""
+    cdef const real* rows[4 * ABREAST]
+    cdef double* outs[4 * ABREAST]
+    cdef Py_ssize_t size = 4 * ABREAST // max(batch.last - batch.first, 1), n, i, row, at
+    size = max(min(size, batch.stop - batch.start, SPREAD_CELLS // batch.n_features), 1)
+    cdef real* spread = <real*>calloc(size * batch.n_features, sizeof(real))
+    cdef real* own
+    while spread and batch.start < batch.stop:
+        n = min(batch.stop - batch.start, size)
+        for i in range(n):
+            row = batch.chosen[batch.start + i] if batch.chosen else batch.start + i
+            rows[i] = own = spread + i * batch.n_features
+            outs[i] = batch.out + row * batch.n_out
+            for at in range(starts[row], starts[row + 1]):
+                own[indices[at]] = data[at]
+        add_block(forest, batch.first, batch.last, rows, outs, n, forest.subsets == NULL, 1)
+        for i in range(n):
+            row = batch.chosen[batch.start + i] if batch.chosen else batch.start + i
+            own = spread + i * batch.n_features
+            for at in range(starts[row], starts[row + 1]):
+                own[indices[at]] = 0
+        batch.start += n
+    free(spread)
+    return batch.start >= batch.stop
 
 
 cdef inline bint has_non_finite(const real* row, Py_ssize_t n) noexcept nogil:
@@ -221,65 +289,47 @@ cdef class Walker:
     cdef Forest forest
     cdef object arrays
 
-    def __init__(self, nodes, flags, roots, depths, columns, values, subsets):
+    def __init__(self, nodes, flags, roots, depths, columns, values, subsets, bint keyed):
         self.arrays = nodes, flags, roots, depths, columns, values, subsets
         self.forest = Forest(
             <Node*>address(nodes), <uint8_t*>address(flags), <int64_t*>address(roots),
             <int*>address(depths), <int*>address(columns), <double*>address(values),
             <uint8_t*>address(subsets if len(subsets) else None), values.shape[1], subsets.shape[1],
+            keyed,
         )
 
-    def add_dense(
-        self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite
-    ):
-        """Add trees first to last into `out`, for a range of X's rows or of the chosen `rows`.
-        Returns whether those hold NaN or infinity, unless they are known to be `finite`."""
+    def add(self, X, out, int first, int last, rows, bint finite, Py_ssize_t start, Py_ssize_t stop):
+        """Add trees first to last into `out`, for a range of X's rows or of the chosen `rows`. X is
+        contiguous in either order, or a finite `Csr`. Returns whether those rows may hold NaN or
+        infinity, unless they are known to be `finite`."""
+        cdef Py_ssize_t n_rows, n_features
+        n_rows, n_features = X.shape
+        cdef Batch batch = Batch(
+            <const int*>address(rows), start, stop, first, last, <double*>address(out),
+            out.shape[1], n_features,
+        )
+        if isinstance(X, tuple):
+            return self.add_sparse(batch, X)
         cdef const void* cells = address(X)
-        cdef const int* chosen = <const int*>address(rows)
-        cdef double* sums = <double*>address(out)
-        cdef Py_ssize_t n_features = X.shape[1], n_out = out.shape[1]
-        cdef bint single = X.itemsize == 4, odd
+        cdef bint single = X.itemsize == 4, by_row = X.flags.c_contiguous, odd
+        cdef Py_ssize_t down = n_features if by_row else 1, across = 1 if by_row else n_rows
         with nogil:
             if single:
-                odd = add_dense(
-                    &self.forest, first, last, <const float*>cells, n_features, chosen, start, stop,
-                    sums, n_out, finite
-                )
+                odd = add_dense(&self.forest, batch, <const float*>cells, down, across, finite)
             else:
-                odd = add_dense(
-                    &self.forest, first, last, <const double*>cells, n_features, chosen, start,
-                    stop, sums, n_out, finite
-                )
+                odd = add_dense(&self.forest, batch, <const double*>cells, down, across, finite)
         return odd
 
-    def add_sparse(
-        self, X, rows, Py_ssize_t start, Py_ssize_t stop, int first, int last, out, bint finite
-    ):
-        """The same for finite CSR rows, each of which is spread out in its turn."""
+    cdef add_sparse(self, Batch batch, X):
         cdef const void* data = address(X.data)
         cdef const int* indices = <const int*>address(X.indices)
         cdef const int64_t* starts = <const int64_t*>address(X.indptr)
-        cdef const int* chosen = <const int*>address(rows)
-        cdef double* sums = <double*>address(out)
-        cdef double* row_sums
-        cdef Py_ssize_t n_out = out.shape[1], i, row, at
-        cdef bint single = X.data.itemsize == 4
-        cdef double* dense = <double*>calloc(X.shape[1], sizeof(double))
-        cdef const double* dense_row = dense
-        if dense == NULL:
-            raise MemoryError
+        cdef bint single = X.data.itemsize == 4, done
         with nogil:
-            for i in range(start, stop):
-                row = chosen[i] if chosen else i
-                for at in range(starts[row], starts[row + 1]):
-                    dense[indices[at]] = (<const float*>data)[at] if single else (
-                        <const double*>data
-                    )[at]
-                row_sums = sums + row * n_out
-                add_block(
-                    &self.forest, first, last, &dense_row, &row_sums, 1, self.forest.subsets == NULL
-                )
-                for at in range(starts[row], starts[row + 1]):
-                    dense[indices[at]] = 0
-        free(dense)
+            if single:
+                done = add_sparse(&self.forest, batch, <const float*>data, indices, starts)
+            else:
+                done = add_sparse(&self.forest, batch, <const double*>data, indices, starts)
+        if not done:
+            raise MemoryError
         return False

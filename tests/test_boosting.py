@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import fastml
 from fastml._engines import binning, boosting
+from fastml._engines.tree_predictor import PathFinder
 from fastml.ensemble import HistGradientBoostingClassifier as Classifier
 from fastml.ensemble import HistGradientBoostingRegressor as Regressor
 from fastml.reference import boosting as twin
@@ -49,7 +50,7 @@ def edges_of(sample, max_bins):
 
 def branches(tree):
     """The set of features on the way to each leaf."""
-    nodes, starts = tree.paths(tree.leaves)
+    nodes, starts = PathFinder([tree]).paths(tree.leaves[:, None])
     return [set(tree.feature[path[:-1]].tolist()) for path in np.split(nodes, starts[1:-1])]
 
 
@@ -157,6 +158,21 @@ def test_wide_tables_on_threads_equal_scikit_learns(extra):
     assert_array_equal(*results)
     peer = peers.HistGradientBoostingRegressor(**options).fit(X, y)
     assert_allclose(results[0], peer.predict(X), rtol=1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_bundled_columns_equal_scikit_learns(threads, small_blocks):
+    rng = np.random.default_rng(0)
+    kinds, level = rng.integers(0, [9, 14], (3000, 2)), rng.integers(0, 4, 3000)
+    one_hot = np.c_[np.eye(9)[kinds[:, 0]], np.eye(14)[kinds[:, 1]]]
+    X = np.c_[one_hot, np.where(level, level, np.nan), level + kinds[:, 0] // 4]
+    y = np.sin(kinds @ [1, 2]) + level % 2 + rng.normal(0, 0.1, 3000)
+    table = binning.bin_table(binning.Sample(X, None, y, None), None, np.zeros(25, int), 255, 0)
+    assert len(table.bundles) <= 3
+    with fastml.config_context(n_threads=threads):
+        got = Regressor(max_iter=5).fit(X, y).predict(X)
+    want = peers.HistGradientBoostingRegressor(max_iter=5).fit(X, y).predict(X)
+    assert_allclose(got, want, atol=1e-6)
 
 
 @given(

@@ -219,11 +219,3 @@ class Tree:
         falls = risks[splits] - risks[splits + 1] - risks[self.children_right[splits]]
         totals = np.bincount(self.feature[splits], falls.clip(0), self.n_features).astype(float)
         return totals / totals.sum() if normalize and totals.any() else totals
-
-    def paths(self, leaves: Array) -> tuple[Array, Array]:
-        """CSR indices and row starts of the nodes on the way to each of the given leaves."""
-        starts = np.append(0, np.cumsum(self.compute_node_depths()[leaves]))
-        indices = tree_nodes.paths(
-            self.children_right, self.flags, frozen(leaves, np.int64), starts
-        )
-        return indices, starts

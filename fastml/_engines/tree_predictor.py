@@ -1,14 +1,21 @@
-"""Prediction from any list of trees, packed into one array."""
+"""Prediction from any list of trees: by walking them, or for small ones by `tree_vectors`."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
-from fastml._engines.matrix import frozen
+from fastml._engines import tree_vectors
+from fastml._engines.matrix import frozen, row_length
 from fastml._engines.tree import Tree
+from fastml._ext import tree_nodes
 from fastml._ext.tree_walk import Walker, pack
 from fastml._kernels.rows import Array, Csr, Matrix
+from fastml._kernels.tree_vectors import Layout
 from fastml._runtime.pool import map_blocks
+
+_MOST_KEYS = 256  # in a row that is turned into integers before its walks
+_LEAST_SAVING = 100_000  # nanoseconds, in all, that must be lost before vectors are laid out
 
 
 def _tabulate(outputs: Sequence[Array]) -> tuple[list[Array], Array]:
@@ -46,23 +53,45 @@ class Predictor:
             for tree, output in zip(trees, outputs, strict=True)
         ):
             raise ValueError("The trees differ in their features, classes or outputs.")
-        offsets = np.zeros(len(trees), np.int32) if columns is None else frozen(columns, np.int32)
-        self.width = int(offsets.max()) + width
+        self._columns = frozen(np.zeros(len(trees)) if columns is None else columns, np.int32)
+        self._trees, self._outputs = trees, outputs
+        self.width = int(self._columns.max()) + width
         values = np.empty((1, 1))
         if width > 1:
             outputs, values = _tabulate(outputs)
         starts = np.cumsum([0, *(tree.node_count for tree in trees)])
         nodes, flags = np.empty((starts[-1], 2)), np.empty(starts[-1], np.uint8)
         scratch = np.empty(2 * max(tree.node_count for tree in trees), np.int32)
+        keyed = not len(subsets[0]) and self._n_features <= min(2 * len(trees), _MOST_KEYS)
         depths, n_subsets = [], 0
         for tree, output, start in zip(trees, outputs, starts, strict=False):
             held = frozen(output, np.float64)
-            depths.append(pack(tree, held, n_subsets, nodes[start:], flags[start:], scratch))
+            depths.append(pack(tree, held, n_subsets, keyed, nodes[start:], flags[start:], scratch))
             n_subsets += len(tree.subsets)
-        self._tree_cost = 2 + sum(min(depth, 20) for depth in depths) / len(depths)
         self._walker = Walker(
-            nodes, flags, starts, frozen(depths, np.int32), offsets, values, np.concatenate(subsets)
-        )
+            nodes, flags, starts, frozen(depths, np.int32), self._columns, values,
+            np.concatenate(subsets), keyed,
+        )  # fmt: skip
+        # Costs are rough nanoseconds for a row.
+        self._tree_cost = 2 + width / 4 + sum(min(depth, 12) for depth in depths) / len(depths)
+        n_splits, n_terms = int(starts[-1] - len(trees)) // 2, len(trees) * width
+        self._vector_cost = tree_vectors.row_cost(n_splits, self._n_features, n_terms)
+        self._patience = _LEAST_SAVING + 20_000.0 * min(self._n_features, n_splits)
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        if not tree_vectors.fit_bytes(self._trees):
+            return None
+        return tree_vectors.lay_out(self._trees, self._outputs, self._columns)
+
+    def _layout_for(self, n_rows: int) -> Layout | None:
+        """Vectors, once the time that they would have saved has paid for laying them out."""
+        walking = n_rows * self.n_trees * self._tree_cost * 0.7
+        saving = walking - (n_rows + tree_vectors.BLOCK) * self._vector_cost - 10_000
+        if saving <= 0:
+            return None
+        self._patience -= saving
+        return self._layout if self._patience < 0 else None
 
     def add(
         self, X: Matrix, out: Array, first: int = 0, last: int | None = None,
@@ -70,29 +99,44 @@ class Predictor:
     ) -> bool:  # fmt: skip
         """Add trees `first` to `last` into float64 `out`, for all rows or some int32 `rows`.
 
-        Returns whether dense X may hold NaN or infinity, so that callers need no pass of their own.
-        A caller that knows X to be `finite` saves the look.
+        X is sparse and finite, or contiguous in either order. Returns whether it may hold NaN or
+        infinity, so that callers seldom need a pass of their own. A caller that knows X to be
+        `finite` saves the look.
         """
         last = self.n_trees if last is None else last
-        if X.shape[1] != self._n_features or out.shape != (X.shape[0], self.width):
+        n_rows, n_features = X.shape
+        if n_features != self._n_features or out.shape != (n_rows, self.width):
             raise ValueError("The trees do not fit the model's features, classes or outputs.")
         if not 0 <= first <= last <= self.n_trees:
             raise ValueError(f"There are no trees {first} to {last} among {self.n_trees}.")
-        add = self._walker.add_sparse if isinstance(X, Csr) else self._walker.add_dense
-        return any(
-            map_blocks(
-                lambda start, stop: add(X, rows, start, stop, first, last, out, finite),
-                X.shape[0] if rows is None else len(rows),
-                (last - first) * self._tree_cost,
-            )
-        )
-
-    def sums(self, X: Matrix) -> tuple[Array, bool]:
-        """`add` all trees to zeros."""
-        out = np.zeros((X.shape[0], self.width))
-        return out, self.add(X, out)
+        if rows is not None:
+            n_rows = len(rows)
+        elif n_rows == 1:
+            return self._walker.add(X, out, first, last, None, finite, 0, 1)
+        elif last - first == self.n_trees and not isinstance(X, Csr):
+            if layout := self._layout_for(n_rows):
+                tree_vectors.add(layout, X, out, self._vector_cost)
+                return not finite
+        walk = partial(self._walker.add, X, out, first, last, rows, finite)
+        return any(map_blocks(walk, n_rows, (last - first) * self._tree_cost + row_length(X) / 2))
 
 
 def leaf_finder(trees: Sequence[Tree]) -> Predictor:
     """A predictor whose column t is the node that a row reaches in tree t."""
     return Predictor(trees, [tree.leaves[:, None] for tree in trees], range(len(trees)))
+
+
+class PathFinder:
+    """The ways to the leaves of some trees, whose nodes are numbered one tree after another."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        self.roots = np.cumsum([0, *(tree.node_count for tree in trees)])
+        parents = (tree_nodes.parents(tree.children_right, tree.flags) for tree in trees)
+        self._parents = frozen(np.concatenate(list(map(np.add, parents, self.roots))), np.int64)
+        self._depths = np.concatenate([tree.compute_node_depths() for tree in trees])
+
+    def paths(self, leaves: Array) -> tuple[Array, Array]:
+        """CSR indices and row starts of the nodes above `leaves`, of shape (rows, trees)."""
+        numbered = frozen(leaves + self.roots[:-1], np.int64)
+        nodes, starts = tree_nodes.paths(self._parents, self._depths, numbered)
+        return nodes, starts[:: leaves.shape[1]]

@@ -1,22 +1,49 @@
-"""The tree engine's predictor, with a shortcut for batches: boosted trees are small and share few
-thresholds, so testing every split on bytes beats walking. Both ways give the same bits."""
+"""The predictor's method for small trees on many rows: X becomes bytes, and every split is tested
+on whole vectors of them. It gives the same bits as walking."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fastml._engines.matrix import frozen, row_major
+from fastml._engines.matrix import frozen
 from fastml._engines.tree import CATEGORICAL, MISSING_LEFT, Tree
-from fastml._engines.tree_predictor import Predictor
-from fastml._kernels.boosting_predictor import CELLS, REGISTERS, Layout, add_trees
+from fastml._kernels.tree_vectors import CELLS, REGISTERS, Layout, add_trees
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros, register_lanes
 
-_BLOCK = REGISTERS * register_lanes(np.int8)
+BLOCK = REGISTERS * register_lanes(np.int8)
 _BITS = 7  # of a byte that is compared with its sign
+
+
+class _Source(NamedTuple):
+    """Some splits of one feature: by categories, or by up to 255 `thresholds`."""
+
+    splits: Array
+    thresholds: Array | None
+
+
+def fit_bytes(trees: Sequence[Tree]) -> bool:
+    """Whether a byte can number each tree's leaves, and its categories and a missing one."""
+    return all(
+        tree.n_leaves <= 256
+        and (
+            tree.subsets.shape[1] < 32
+            or (
+                tree.subsets.shape[1] == 32
+                and np.array_equal(
+                    tree.subsets[:, 31] >> 7, tree.flags[tree.flags & CATEGORICAL > 0] & MISSING_LEFT
+                )
+            )
+        )
+        for tree in trees
+    )
+
+
+def row_cost(n_splits: int, n_features: int, n_terms: int) -> float:
+    """Rough nanoseconds for a row."""
+    return 3 * n_splits / BLOCK + 2 * min(n_features, n_splits) + n_terms / 2
 
 
 def _category_tables(subsets: Array, missing_left: Array) -> Array:
@@ -39,11 +66,33 @@ def _grid(thresholds: Array) -> tuple[tuple[float, float, int], Array]:
     return (origin, scale, int(counts.max()).bit_length()), counts.cumsum() - counts - 128
 
 
-def _lay_out(trees: Sequence[Tree]) -> Layout | None:
-    """None where leaves, thresholds or categories are too many to number in a byte."""
-    width = max(tree.n_leaves for tree in trees)
-    if width > 256 or max(tree.subsets.shape[1] for tree in trees) > 32:
-        return None
+def _sources(features: Array, thresholds: Array, categorical: Array) -> Iterator[_Source]:
+    """Categorical ones come first."""
+    keys = features - categorical * 2**31
+    order = keys.argsort(kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
+        if categorical[own[0]]:
+            yield _Source(own, None)
+            continue
+        distinct = np.unique(thresholds[own])
+        parts = distinct.searchsorted(thresholds[own]) // 255
+        for part in range(0, len(distinct), 255):
+            yield _Source(own[parts == part // 255], distinct[part : part + 255])
+
+
+def _terms(outputs: Sequence[Array], columns: Array) -> tuple[Array, Array, Array]:
+    """The last three fields of `Layout`."""
+    n_leaves, width = np.array(list(map(len, outputs))), outputs[0].shape[1]
+    values = np.zeros((len(outputs), n_leaves.max(), width))
+    values[np.arange(n_leaves.max()) < n_leaves[:, None]] = np.concatenate(outputs)
+    targets = (columns[:, None] + np.arange(width)).ravel()
+    trees, parts = np.divmod(targets.argsort(kind="stable"), width)
+    starts = np.append(0, np.bincount(targets).cumsum())
+    return frozen(starts, np.intp), frozen(trees, np.intp), frozen(values[trees, :, parts])
+
+
+def lay_out(trees: Sequence[Tree], outputs: Sequence[Array], columns: Array) -> Layout:
+    """For trees that `fit_bytes`; the other arguments are those of `Predictor`."""
     features, flags, right, thresholds = (
         np.concatenate([getattr(tree, name) for tree in trees])
         for name in ("feature", "flags", "children_right", "split_threshold")
@@ -57,33 +106,23 @@ def _lay_out(trees: Sequence[Tree]) -> Layout | None:
 
     categorical, missing_left = flags[nodes] & CATEGORICAL > 0, flags[nodes] & MISSING_LEFT > 0
     subsets = np.concatenate([t.subsets for t in trees if len(t.subsets)] or [trees[0].subsets])
-    subset_of, keys = np.cumsum(categorical) - 1, features[nodes] - categorical * 2**31
-    order, sources, column = keys.argsort(kind="stable"), [], 0
-    edges: list[Any] = []
-    grids = []
+    subset_of, sources, grids, column = np.cumsum(categorical) - 1, [], [], 0
+    edges: list[float] = []
     tables = [np.empty((0, 256), np.uint8)]
-    for own in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(nodes) else ():
+    for own, distinct in _sources(features[nodes], thresholds, categorical):
         first_edge, first_column = len(edges), column
-        if categorical[own[0]]:
+        grids.append(_grid(np.empty(0) if distinct is None else distinct))
+        if distinct is None:
             tables.append(_category_tables(subsets[subset_of[own]], missing_left[own]))
             bytes_before, bit = np.divmod(np.arange(len(own)), _BITS)
             splits[own, 0], splits[own, 1], split_columns[own] = 1 << bit, 0, column + bytes_before
             column += len(tables[-1])
-            grids.append(_grid(np.empty(0)))
         else:
-            distinct = np.unique(thresholds[own])
-            if len(distinct) > 255:
-                return None
-            grids.append(_grid(distinct))
             edges += distinct.tolist() + [np.inf] * 2 ** grids[-1][0][2]
             splits[own, 0], splits[own, 1] = -1, distinct.searchsorted(thresholds[own]) - 128
             split_columns[own] = column + ~missing_left[own]
             column += 2
         sources.append((features[nodes[own[0]]], first_edge, len(edges), first_column, column))
-    values = np.zeros((len(trees), width))
-    values[np.arange(width) <= counts[:, None]] = np.concatenate(
-        [t.leaf_value[:, 0] for t in trees]
-    )
     return Layout(
         frozen(np.reshape(sources, (-1, 5)), np.intp),
         frozen(edges, np.float64),
@@ -93,34 +132,19 @@ def _lay_out(trees: Sequence[Tree]) -> Layout | None:
         frozen(split_columns, np.intp),
         frozen(splits, np.int8),
         frozen(np.append(0, np.cumsum(counts)), np.intp),
-        frozen(values),
+        *_terms(outputs, columns),
     )
 
 
-class BoostedPredictor(Predictor):
-    """For trees with one output each, which add to `n_outputs` scores in turn."""
+def add(layout: Layout, X: Array, out: Array, cost: float) -> None:
+    """Add all trees into `out`, for X contiguous in either order. `cost` is from `row_cost`."""
+    down, across = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
+    cells, n_columns = frozen(X.ravel("K")), layout.sources[:, 4].max(initial=0) + 1
 
-    def __init__(self, trees: Sequence[Tree], n_outputs: int) -> None:
-        super().__init__(trees, columns=[at % n_outputs for at in range(len(trees))])
-        self._trees = trees
+    def add_block(start: int, stop: int) -> None:
+        values = np.zeros(BLOCK)
+        columns = aligned_zeros((n_columns * BLOCK,), np.int8)
+        leaves = aligned_zeros((len(layout.starts) * BLOCK,), np.uint8)
+        add_trees(layout, cells, down, across, out, values, columns, leaves, start, stop)
 
-    @cached_property
-    def _layout(self) -> Layout | None:
-        return _lay_out(self._trees)
-
-    def add_all(self, X: Array, out: Array) -> None:
-        """`add` every tree, for a dense matrix in either order."""
-        is_batch = len(X) >= _BLOCK and X.shape[1] == self._n_features  # `add` refuses misfits
-        if not is_batch or out.shape != (len(X), self.width) or (layout := self._layout) is None:
-            self.add(X if X.flags.c_contiguous else row_major(X, X.dtype), out)
-            return
-        down, across = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
-        cells, n_columns = frozen(X.ravel("K")), layout.sources[:, 4].max(initial=0) + 1
-
-        def add_block(start: int, stop: int) -> None:
-            values = np.zeros(_BLOCK)
-            columns = aligned_zeros((n_columns * _BLOCK,), np.int8)
-            leaves = aligned_zeros((self.n_trees * _BLOCK,), np.uint8)
-            add_trees(layout, cells, down, across, out, values, columns, leaves, start, stop)
-
-        map_blocks(add_block, len(X), len(layout.splits) / 30 + self.n_trees / 2, _BLOCK)
+    map_blocks(add_block, len(X), cost, BLOCK)

@@ -8,6 +8,7 @@ def pack(
     tree: Any,
     leaf_outputs: _Array,
     first_subset: int,
+    keyed: bool,
     nodes_out: _Array,
     flags_out: _Array,
     scratch: _Array,
@@ -23,26 +24,16 @@ class Walker:
         columns: _Array,
         values: _Array,
         subsets: _Array,
+        keyed: bool,
     ) -> None: ...
-    def add_dense(
+    def add(
         self,
         X: Any,
-        rows: _Array | None,
-        start: int,
-        stop: int,
+        out: _Array,
         first: int,
         last: int,
-        out: _Array,
-        finite: bool,
-    ) -> bool: ...
-    def add_sparse(
-        self,
-        X: Any,
         rows: _Array | None,
+        finite: bool,
         start: int,
         stop: int,
-        first: int,
-        last: int,
-        out: _Array,
-        finite: bool,
     ) -> bool: ...

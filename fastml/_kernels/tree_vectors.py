@@ -23,7 +23,7 @@ CELLS = 512  # in the even grid over a feature's thresholds
 
 
 class Layout(NamedTuple):
-    """Each feature in use is turned into some columns of int8.
+    """Each source, a feature with up to 255 of its thresholds, is turned into columns of int8.
 
     Numbers give two: how many thresholds lie below the value, less 128, with NaN lowest and with
     NaN highest. Categories give a bit for each split, looked up in `tables`.
@@ -38,7 +38,10 @@ class Layout(NamedTuple):
     # A row goes right if (byte & mask) > rank. Leaves count from the left.
     splits: Array  # int8 (mask, rank, first leaf on the left, first leaf on the right)
     starts: Array  # of each tree's splits
-    values: Array  # (trees, most leaves)
+    # A term is what one tree adds to one column of the result. They are sorted by column.
+    term_starts: Array
+    term_trees: Array
+    values: Array  # (terms, most leaves)
 
 
 @inline
@@ -87,13 +90,13 @@ def _find_leaves(layout: Layout, tree: int, columns: Array, leaves: Array) -> No
 
 
 @inline
-def _add_leaves(layout: Layout, first: int, step: int, leaves: Array, sums: Array) -> None:
+def _add_leaves(layout: Layout, column: int, leaves: Array, sums: Array) -> None:
     values, size = layout.values, len(sums)
-    n_trees, width = values.shape
+    first, last = peek(layout.term_starts, column), peek(layout.term_starts, column + 1)
     for row in range(0, size, 4):
         a, b, c, d = peek(sums, row), peek(sums, row + 1), peek(sums, row + 2), peek(sums, row + 3)
-        for tree in range(first, n_trees, step):
-            at, own = tree * size + row, tree * width
+        for term in range(first, last):
+            at, own = peek(layout.term_trees, term) * size + row, term * values.shape[1]
             a += peek(values, own + peek(leaves, at))
             b += peek(values, own + peek(leaves, at + 1))
             c += peek(values, own + peek(leaves, at + 2))
@@ -109,10 +112,10 @@ def add_trees(
     layout: Layout, cells: Array, down: int, across: int, out: Array, values: Array,
     columns: Array, leaves: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Add the trees in order, each to the next column of `out`. X is flat, with steps `down` and
+    """Add the trees to `out`, in order. X is flat, with steps `down` and
     `across`. The scratch space holds a block of rows: one float64, and a byte for each column and
     one more, and for each tree."""
-    size, n_trees, n_outputs = len(values), len(layout.values), out.shape[1]
+    size, n_trees, n_outputs = len(values), len(layout.starts) - 1, out.shape[1]
     lines = size * down // (8 * n_trees) + 1
     for first in range(start, stop, size):
         n = minimum(size, stop - first)
@@ -128,6 +131,6 @@ def add_trees(
         for k in range(n_outputs):
             for row in range(n):
                 poke(values, row, peek(out, (first + row) * n_outputs + k))
-            _add_leaves(layout, k, n_outputs, leaves, values)
+            _add_leaves(layout, k, leaves, values)
             for row in range(n):
                 poke(out, (first + row) * n_outputs + k, peek(values, row))

@@ -14,9 +14,8 @@ from fastml._api.seeds import as_random_state
 from fastml._engines.binning import Sample
 from fastml._engines.boosting import Booster
 from fastml._engines.boosting_leaves import baseline
-from fastml._engines.boosting_predictor import BoostedPredictor
-from fastml._engines.matrix import row_major
 from fastml._engines.tree import Tree
+from fastml._engines.tree_predictor import Predictor
 from fastml._kernels.losses import Loss
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
@@ -168,11 +167,13 @@ class BaseHistGradientBoosting(Estimator):
             print(f"Fitted {len(trees)} trees with {leaves} leaves in {seconds:.3f} s.")
         return self
 
-    def _predictor(self) -> BoostedPredictor:
+    def _predictor(self) -> Predictor:
         trees, size = tuple(self.trees_), self.n_trees_per_iteration_
-        return self._derived(
-            "scores", (trees, size), lambda: BoostedPredictor(checked_trees(trees), size)
-        )
+
+        def build() -> Predictor:
+            return Predictor(checked_trees(trees), columns=[k % size for k in range(len(trees))])
+
+        return self._derived("scores", (trees, size), build)
 
     def _rows(self, X: Any) -> Array:
         rows: Array = check_table(self, X, reset=False, **_DENSE)
@@ -186,7 +187,7 @@ class BaseHistGradientBoosting(Estimator):
     def _sums(self, rows: Array) -> Array:
         scores = self._baselines(len(rows))
         if self.trees_:
-            self._predictor().add_all(rows, scores)
+            self._predictor().add(rows, scores)
         return scores
 
     def _scores(self, X: Any) -> Array:
@@ -195,7 +196,7 @@ class BaseHistGradientBoosting(Estimator):
 
     def _staged_scores(self, X: Any) -> Iterator[Array]:
         rows, size = self._rows(X), self.n_trees_per_iteration_
-        rows, scores = row_major(rows, rows.dtype), self._baselines(len(rows))
+        scores = self._baselines(len(rows))
         for first in range(0, len(self.trees_), size):
             self._predictor().add(rows, scores, first, first + size)
             yield scores.copy()

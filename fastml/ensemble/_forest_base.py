@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
 from fastml._api import params
@@ -18,11 +17,10 @@ from fastml._api.inputs import MAX_ROWS
 from fastml._api.replicated import fit_on_workers
 from fastml._api.seeds import as_random_state
 from fastml._engines.forest import Bootstrap, cumulative_shares, grow_forest, out_of_bag
-from fastml._engines.matrix import row_major
 from fastml._engines.spread import can_spread, spread
 from fastml._engines.tree import Tree
 from fastml._engines.tree_growth import Grower
-from fastml._kernels.rows import Array, Csr
+from fastml._kernels.rows import Array
 from fastml.ensemble._members import Members
 from fastml.metrics import accuracy_score, r2_score
 from fastml.tree import _training
@@ -183,9 +181,8 @@ class BaseForest(Members, TreeModel):
         return self
 
     def _score_out_of_bag(self, data: Training, bootstrap: Bootstrap) -> None:
-        X = data.X if isinstance(data.X, Csr) else row_major(data.X, data.X.dtype)
         seeds = [member.random_state for member in self.estimators_]
-        means, votes = out_of_bag(self._predictor(), X, bootstrap, seeds)
+        means, votes = out_of_bag(self._predictor(), data.X, bootstrap, seeds)
         if not votes.all():
             warnings.warn(
                 "Some inputs do not have OOB scores, since every tree drew them, and are left out "
@@ -208,8 +205,7 @@ class BaseForest(Members, TreeModel):
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """A CSR matrix that marks the nodes each row passes, and each tree's first column."""
-        paths = self._paths(X)
-        return sp.hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+        return self._paths(X)
 
     @property
     def estimators_samples_(self) -> list[Array]:

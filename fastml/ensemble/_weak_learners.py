@@ -10,13 +10,12 @@ from sklearn.utils.validation import validate_data
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_columns, check_weights
 from fastml._api.targets import check_labels, check_targets, encode_labels
-from fastml._engines.matrix import row_major
 from fastml._engines.stump_screen import stump_screen
 from fastml._engines.tree import Tree
 from fastml._engines.tree_growth import Grower
 from fastml._engines.tree_predictor import Predictor
 from fastml._ext.resampling import count_rows
-from fastml._kernels.rows import Array, Csr
+from fastml._kernels.rows import Array
 from fastml.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -57,8 +56,7 @@ class TreeLearners:
         )  # fmt: skip
         plan = _training.make_plan(template, data)
         self.weights, self.classes = data.weights, data.classes and data.classes[0]
-        self._X = data.X if isinstance(data.X, Csr) else row_major(data.X, data.X.dtype)
-        self._y, self._random = data.y.ravel(), random
+        self._X, self._y, self._random = data.X, data.y.ravel(), random
         self._finite = False  # until the first prediction has looked
         encoded = data.encode(plan)
         self._grower = Grower(encoded, data.y, data.n_classes, plan)

@@ -11,22 +11,22 @@ from fastml._api.inputs import require_finite
 from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._api.sparse_results import csr_result
 from fastml._engines.tree import Tree
-from fastml._engines.tree_predictor import Predictor, leaf_finder
+from fastml._engines.tree_predictor import PathFinder, Predictor, leaf_finder
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml.tree._training import Training
 
 
 def read_rows(model: Estimator, X: Any) -> Matrix:
     """Checked rows for a predictor, which itself notices infinity in dense ones: see `walk`."""
-    X = check_table(model, X, reset=False, finite=False)
+    X = check_table(model, X, reset=False, finite=False, keep_fortran=True)
     if isinstance(X, Csr):
         require_finite(X)
     return X
 
 
 def walk(predictor: Predictor, X: Matrix) -> Array:
-    sums, odd = predictor.sums(X)
-    if odd:
+    sums = np.zeros((X.shape[0], predictor.width))
+    if predictor.add(X, sums):
         require_finite(X, allow_nan=True)
     return sums
 
@@ -56,7 +56,8 @@ class TreeModel(MultiOutputMixin, Estimator):
         with self._threads():
             X, predictor = read_rows(self, X), self._predictor()
             sums = walk(predictor, X)
-        sums /= predictor.n_trees
+        if predictor.n_trees > 1:
+            sums /= predictor.n_trees
         return sums
 
     def _leaves(self, X: Any) -> Array:
@@ -65,13 +66,13 @@ class TreeModel(MultiOutputMixin, Estimator):
             finder = self._derived("leaves", trees, lambda: leaf_finder(checked_trees(trees)))
             return walk(finder, X).astype(np.intp)
 
-    def _paths(self, X: Any) -> list[Any]:
-        paths = []
-        for leaves, tree in zip(self._leaves(X).T, self._trees(), strict=True):
-            nodes, starts = tree.paths(leaves)
-            ones = np.ones(len(nodes), np.intp)
-            paths.append(csr_result((ones, nodes, starts), (len(leaves), tree.node_count)))
-        return paths
+    def _paths(self, X: Any) -> tuple[Any, Array]:
+        """A CSR matrix that marks the nodes each row passes, and each tree's first column."""
+        leaves, trees = self._leaves(X), self._trees()
+        finder = self._derived("paths", trees, lambda: PathFinder(trees))
+        nodes, starts = finder.paths(leaves)
+        marks = np.ones(len(nodes), np.intp), nodes, starts
+        return csr_result(marks, (len(leaves), int(finder.roots[-1]))), finder.roots.copy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
