@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
 
 from fastml import ensemble
 from fastml._engines import tree_predictor
@@ -45,7 +46,7 @@ def test_small_trees_of_any_model_get_vectors_and_the_bits_of_the_walk(
     model, method, order, methods
 ):
     (X, y), rows = table(600, 0), np.asarray(table(6000, 1)[0], order=order)
-    model.set_params(random_state=0).fit(X, np.digitize(y, [-1, 1]))
+    model.set_params(random_state=0).fit(X, np.digitize(y, [-1, 1]) if is_classifier(model) else y)
     methods.clear()
     batch = getattr(model, method)(rows)
     assert methods == [True]

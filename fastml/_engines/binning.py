@@ -91,9 +91,11 @@ def bin_columns(
     """Write each column's bins into a row of `out`. Return for each the upper edges of its bins,
     filled up to 256 with infinity, and their number."""
     whole = len(sample.y) <= SAMPLED_ROWS
-    X, rows, y, weights = sample if whole else _drawn(sample, seed)
+    X, rows, _, weights = sample if whole else _drawn(sample, seed)
     edges, n_bins = np.empty((X.shape[1], 256)), n_categories.astype(np.int32)
-    edges[n_bins > 0] = np.where(np.arange(256) < n_bins[n_bins > 0, None] - 1, np.arange(256), np.inf)
+    edges[n_bins > 0] = np.where(
+        np.arange(256) < n_bins[n_bins > 0, None] - 1, np.arange(256), np.inf
+    )
 
     def place_bins(j: int, keys: Array) -> None:
         if not n_categories[j]:

@@ -88,7 +88,10 @@ class Booster:
         """Training rows, then held ones, each padded with rows of no weight to whole vectors."""
         loss, n_outputs, length = self._plan.loss, starts[0].shape[1], padded(self._spans[-1].stop)
         require_memory(24 * n_outputs * length, "A score for each row and class")
-        data, self._scores = aligned_zeros((2, length), float), aligned_zeros((n_outputs, length), float)
+        data, self._scores = (
+            aligned_zeros((2, length), float),
+            aligned_zeros((n_outputs, length), float),
+        )
         self._y, weights = data
         for span, sample, scores in zip(self._spans, self._samples, starts, strict=True):
             self._y[span] = 2 * sample.y - 1 if loss.kind == LOG else sample.y

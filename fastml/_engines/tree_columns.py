@@ -81,7 +81,9 @@ def visit_columns(
                 checkpoint()
                 visit(j, block[j - first])
 
-    map_blocks(visit_block, X.shape[1], 10 * n_rows, step=_COLUMNS_AT_ONCE if X.shape[1] > 32 else 1)
+    map_blocks(
+        visit_block, X.shape[1], 10 * n_rows, step=_COLUMNS_AT_ONCE if X.shape[1] > 32 else 1
+    )
 
 
 def keys_of(values: Array) -> Array:
@@ -100,7 +102,10 @@ def _rank_dense(columns: Columns, X: Array, categorical: Array, only_categorical
             ranks, highest = shelf.keep(ranks, np.uint8), distinct[levels - 1]
         else:
             levels = _rank_by_sorting(keys, ranks := np.empty(n_rows, np.int32))
-            ranks, highest = shelf.keep(ranks, np.uint16 if levels <= 2**16 else np.int32), keys.max()
+            ranks, highest = (
+                shelf.keep(ranks, np.uint16 if levels <= 2**16 else np.int32),
+                keys.max(),
+            )
         has_missing = int(highest) == tree_ranks.NAN_KEY
         columns.set_ranks(j, ranks, levels, has_missing, bool(categorical[j]))
         if n_rows >= _WORTH_A_LIST and not (has_missing or categorical[j]):

@@ -109,14 +109,13 @@ class Predictor:
             raise ValueError("The trees do not fit the model's features, classes or outputs.")
         if not 0 <= first <= last <= self.n_trees:
             raise ValueError(f"There are no trees {first} to {last} among {self.n_trees}.")
-        if rows is not None:
-            n_rows = len(rows)
-        elif n_rows == 1:
-            return self._walker.add(X, out, first, last, None, finite, 0, 1)
-        elif last - first == self.n_trees and not isinstance(X, Csr):
-            if layout := self._layout_for(n_rows):
-                tree_vectors.add(layout, X, out, self._vector_cost)
-                return not finite
+        n_rows = n_rows if rows is None else len(rows)
+        if n_rows == 1:
+            return self._walker.add(X, out, first, last, rows, finite, 0, 1)
+        is_whole = rows is None and last - first == self.n_trees and not isinstance(X, Csr)
+        if is_whole and (layout := self._layout_for(n_rows)):
+            tree_vectors.add(layout, X, out, self._vector_cost)
+            return not finite
         walk = partial(self._walker.add, X, out, first, last, rows, finite)
         return any(map_blocks(walk, n_rows, (last - first) * self._tree_cost + row_length(X) / 2))
 

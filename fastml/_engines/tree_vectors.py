@@ -2,14 +2,14 @@
 on whole vectors of them. It gives the same bits as walking."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._engines.matrix import frozen
 from fastml._engines.tree import CATEGORICAL, MISSING_LEFT, Tree
-from fastml._kernels.tree_vectors import CELLS, REGISTERS, Layout, add_trees
 from fastml._kernels.rows import Array
+from fastml._kernels.tree_vectors import CELLS, REGISTERS, Layout, add_trees
 from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros, register_lanes
 
@@ -33,7 +33,8 @@ def fit_bytes(trees: Sequence[Tree]) -> bool:
             or (
                 tree.subsets.shape[1] == 32
                 and np.array_equal(
-                    tree.subsets[:, 31] >> 7, tree.flags[tree.flags & CATEGORICAL > 0] & MISSING_LEFT
+                    tree.subsets[:, 31] >> 7,
+                    tree.flags[tree.flags & CATEGORICAL > 0] & MISSING_LEFT,
                 )
             )
         )
@@ -136,7 +137,7 @@ def lay_out(trees: Sequence[Tree], outputs: Sequence[Array], columns: Array) -> 
     )
 
 
-def add(layout: Layout, X: Array, out: Array, cost: float) -> None:
+def add(layout: Layout, X: Any, out: Array, cost: float) -> None:
     """Add all trees into `out`, for X contiguous in either order. `cost` is from `row_cost`."""
     down, across = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
     cells, n_columns = frozen(X.ravel("K")), layout.sources[:, 4].max(initial=0) + 1

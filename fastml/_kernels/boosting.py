@@ -2,9 +2,9 @@
 
 Both kernels have the arguments of `Derive` in boosting_types.pxi. `data` has a row of targets and
 one of weights; `scores` and `sums` have a row for every tree of a round. Rows are padded to whole
-vectors, with no weight. `scales` holds for each tree the two factors that turn its
-gradients and curvatures into the integers of `Sums`. `totals` gets the weighted sum of the loss,
-then for each tree the sums of |gradient| and of curvature; 48 numbers of scratch space a tree follow.
+vectors, with no weight. `scales` holds for each tree the two factors that turn its gradients and
+curvatures into the integers of `Sums`. `totals` gets the weighted sum of the loss, then for each
+tree the sums of |gradient| and of curvature. Scratch space follows them, 48 numbers a tree.
 """
 
 from typing import Any
