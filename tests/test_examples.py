@@ -14,3 +14,11 @@ def test_the_tuned_svm_reads_digits(pytestconfig, capsys):
 def test_minding_the_loss_lowers_the_cost(pytestconfig, capsys):
     plain, minded = figures("costly_diagnosis.py", r"cost (\d+)", pytestconfig, capsys)
     assert minded < plain
+
+
+def test_titles_give_cartoons_away(pytestconfig, capsys):
+    assert figures("classify_text.py", r"AUC: (\S+)", pytestconfig, capsys)[0] > 0.75
+
+
+def test_boosting_takes_categories_and_gaps_as_they_are(pytestconfig, capsys):
+    assert figures("table_with_gaps.py", r"AUC: (\S+)", pytestconfig, capsys)[0] > 0.83
