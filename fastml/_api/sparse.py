@@ -11,9 +11,9 @@ from fastml._kernels.rows import Csr, rows_are_canonical
 from fastml._runtime.pool import map_blocks
 
 
-def _is_canonical(X: Any) -> bool:
+def _is_canonical(X: Any, shape: tuple[int, int]) -> bool:
     """SciPy caches its own answer, which is wrong once a user has edited the arrays."""
-    n_rows, n_columns = X.shape
+    n_rows, n_columns = shape  # of the transpose, for CSC
     indptr, indices = X.indptr, X.indices
     if not (
         indices.dtype in (np.int32, np.int64)
@@ -49,9 +49,11 @@ def _validated(X: Any) -> Any:
 
 def canonical_csr(X: Any, dtype: DTypeLike, name: str) -> Csr:
     """Repeated entries are summed, as SciPy means them. The caller's arrays never change."""
-    if X.format == "csr" and _is_canonical(X):
+    if X.format == "csr" and _is_canonical(X, X.shape):
         wrapped = from_scipy(X)
         return wrapped._replace(data=frozen(wrapped.data, dtype))
+    if X.format == "csc" and _is_canonical(X, X.shape[::-1]):
+        return from_scipy(X.astype(dtype, copy=False).tocsr())
     try:
         valid = _validated(X)
     except ValueError as error:
