@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CYTHON_SOURCES := $(wildcard src_ext/*)
 
-.PHONY: demo test lint test-package test-bounds bench sweep
+.PHONY: demo test lint test-package test-bounds bench sweep first-call reference
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -32,12 +32,18 @@ test-bounds: .venv/installed-dev
 	"$(CURDIR)/$(BIN)/python" setup.py --quiet build_ext --inplace; \
 	"$(CURDIR)/$(BIN)/pytest" -q -n auto --dist loadgroup
 
+reference: .venv/installed-dev
+	$(BIN)/python docs/build_reference.py
+
 # One family alone: make bench FAMILY=kmeans
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(FAMILY)
 
 sweep: .venv/installed-bench
 	$(BIN)/python -m benchmarks.sweep
+
+first-call: .venv/installed-bench
+	$(BIN)/python -m benchmarks.first_call
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -37,7 +37,7 @@ def dataset(case: Case, variant: Variant) -> Data:
     return generated.generate(case.task, variant.rows, case.features, variant.classes, sparse)
 
 
-def configured(case: Case, variant: Variant, library: str) -> Callable[..., Any]:
+def configured(case: Case, variant: Variant, library: str, all_cores: bool) -> Callable[..., Any]:
     """The library's class or function, with its parameters bound."""
     if library in case.others:
         path, params = case.others[library]
@@ -47,7 +47,7 @@ def configured(case: Case, variant: Variant, library: str) -> Callable[..., Any]
     params = params | resolve(variant.params, library)
     if "random_state" in signature(target).parameters:
         params = {"random_state": 0} | params
-    if case.parallel and library != "fastml" and variant.name != SMALL:
+    if case.parallel and library != "fastml" and all_cores:
         params["n_jobs"] = os.cpu_count()
     return partial(target, **params)
 
@@ -59,7 +59,7 @@ def _weights(variant: Variant, rows: int) -> dict[str, Any]:
 def _function_cells(case: Case, variant: Variant, library: str) -> Iterator[Cell]:
     given = resolve(case.arguments(dataset(case, variant)), library)
     given = [generated.contain(argument, variant.container) for argument in given]
-    call = configured(case, variant, library)
+    call = configured(case, variant, library, all_cores=variant.name != SMALL)
     yield variant.name, "call", partial(call, *given, **_weights(variant, variant.rows))
 
 
@@ -68,7 +68,10 @@ def _estimator_cells(case: Case, variant: Variant, library: str) -> Iterator[Cel
     X, X_test = (generated.contain(X, variant.container) for X in (data.X, data.X_test))
     sequence = case.task in ("sequence", "symbols")
     y, y_test = (None, None) if sequence else (data.y, data.y_test)
-    new, extra = configured(case, variant, library), _weights(variant, variant.rows)
+    new, extra = (
+        configured(case, variant, library, all_cores=variant.name != SMALL),
+        _weights(variant, variant.rows),
+    )
     model: Any = None
 
     def fit() -> None:
