@@ -1,6 +1,7 @@
 """Time each estimator's first fit and prediction in a new process, with and without kernels."""
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import re
@@ -61,6 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.first_call", description=__doc__)
     parser.add_argument("-k", default="", metavar="REGEX", help="only these; write nothing")
     pattern, sparse = parser.parse_args().k, _in_child(_takes_sparse)
+    compileall.compile_dir(FOLDER.parents[1] / "fastml", quiet=1)  # as installing does
     rows = [
         _row(case, container)
         for name, case in sorted(_cases().items())
