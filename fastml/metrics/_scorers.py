@@ -81,14 +81,23 @@ _NAMED |= {
 }
 
 
+def _is_routed() -> bool:
+    """Only scikit-learn's scorers take part in its metadata routing."""
+    return bool(get_config()["enable_metadata_routing"])
+
+
 def named_scorer(scoring: Any) -> NamedScorer | None:
-    """None if fastml lacks it, or under metadata routing, which scikit-learn's scorers speak."""
-    if isinstance(scoring, str) and not get_config()["enable_metadata_routing"]:
+    if isinstance(scoring, str) and not _is_routed():
         return _NAMED.get(scoring)
     return None
 
 
-def refuse_metric(scoring: Any) -> None:
+def _own_score(model: Any, *data: Any, **options: Any) -> Any:
+    return model.score(*data, **options)
+
+
+def get_scorer(scoring: Any, estimator: Any = None) -> Any:
+    """A callable of (model, X, y), from a name, a callable, or None for the estimator's score."""
     if getattr(scoring, "__name__", None) in metrics.__all__ and (
         scoring is getattr(metrics, scoring.__name__)
     ):
@@ -96,9 +105,6 @@ def refuse_metric(scoring: Any) -> None:
             f"scoring is the metric {scoring.__name__}, but a scorer takes (estimator, X, y). "
             "Wrap it with sklearn.metrics.make_scorer, or pass a scorer's name."
         )
-
-
-def get_scorer(scoring: Any, estimator: Any = None) -> Any:
-    """A callable of (model, X, y), from a name, a callable, or None for the estimator's score."""
-    refuse_metric(scoring)
+    if scoring is None and hasattr(estimator, "score") and not _is_routed():
+        return _own_score
     return named_scorer(scoring) or sklearn.metrics.check_scoring(estimator, scoring)

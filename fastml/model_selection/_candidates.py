@@ -1,6 +1,5 @@
 """Making candidates from an estimator and settings, and telling when two are alike."""
 
-import copy
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -22,12 +21,13 @@ def is_simple(model: Any) -> bool:
 
 def configured(estimator: Any, settings: Iterable[dict[str, Any]]) -> list[Any]:
     """An unfitted model for each of the settings."""
-    base = clone(estimator)
-    names = base.get_params(deep=False).keys() if is_simple(base) else None
+    only_parameters = is_simple(estimator) and all(n == n.strip("_") for n in vars(estimator))
+    base = estimator if only_parameters else clone(estimator)
+    names = vars(base).keys() if is_simple(base) else None
 
     def make(setting: dict[str, Any]) -> Any:
         if names is not None and setting.keys() <= names:
-            vars(model := copy.copy(base)).update(setting)
+            vars(model := fresh(base, None)).update(setting)
             if is_simple(model):
                 return model
         return clone(base).set_params(**clone(setting, safe=False))

@@ -19,7 +19,7 @@ from fastml import metrics
 from fastml._api import params
 from fastml._api.scores import ClassifierMixin, RegressorMixin
 from fastml._kernels.rows import Array
-from fastml.metrics._scorers import named_scorer, refuse_metric
+from fastml.metrics._scorers import get_scorer, named_scorer
 from fastml.model_selection._family import Fitted, Outcome
 from fastml.model_selection._folds import Fold, Side, take_params
 
@@ -43,17 +43,15 @@ def by_name(scoring: Any) -> dict[str, Any]:
 
 
 def scorers_of(estimator: Any, scoring: Any) -> dict[str, Any]:
-    """scikit-learn's scorers, by the names of their results."""
+    """Checked scorers, by the names of their results."""
     if is_several(scoring):
         check_scoring(estimator, scoring)
-    for one in by_name(scoring).values():
-        refuse_metric(one)
-    return {name: check_scoring(estimator, one) for name, one in by_name(scoring).items()}
+    return {name: get_scorer(one, estimator) for name, one in by_name(scoring).items()}
 
 
 def scorer_attribute(search: Any) -> Any:
-    """A search's `scorer_`: one scorer, or a dict of them."""
-    scorers = scorers_of(search.estimator, search.scoring)
+    """A search's `scorer_`: one of scikit-learn's scorers, or a dict of them."""
+    scorers = {k: check_scoring(search.estimator, v) for k, v in by_name(search.scoring).items()}
     return scorers if is_several(search.scoring) else scorers[SINGLE]
 
 

@@ -1,10 +1,12 @@
 """From the arguments of a search to its data, with metadata sent where it belongs."""
 
+from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -40,6 +42,15 @@ def _calling(method: str) -> Any:
     return MethodMapping().add(caller="fit", callee=method)
 
 
+def splitter_for(estimator: Any, y: Any, cv: Any) -> Any:
+    """`check_cv`, which is spared its slow look at y where the answer is plain."""
+    if not ((cv is None or isinstance(cv, Integral)) and is_classifier(estimator)):
+        return check_cv(cv)
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
+        return StratifiedKFold() if cv is None else StratifiedKFold(cv)
+    return check_cv(cv, y, classifier=True)
+
+
 def set_up(
     estimator: Any, X: Any, y: Any, cv: Any, groups: Any, metadata: dict[str, Any] | None,
     scorers: dict[str, Any], method: str = "fit",
@@ -48,7 +59,7 @@ def set_up(
     for name, value in {"X": X, "y": y, "groups": groups, **(metadata or {})}.items():
         refuse_dask(value, name)
     X, y, groups = indexable(X, y, groups)
-    cv = check_cv(cv, y, classifier=is_classifier(estimator))
+    cv = splitter_for(estimator, y, cv)
     if not get_config()["enable_metadata_routing"]:
         return Setup(Data(X, y, metadata or {}, cv.split(X, y, groups=groups)), {})
     if groups is not None:
