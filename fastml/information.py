@@ -199,7 +199,8 @@ def cross_entropy(p: Any, q: Any, *, from_samples: bool = False, unit: str = "na
     """
     p, q = _aligned(p, q, from_samples)
     total = q.sum()
-    return 0.0 - contingency.mean_log(p, lambda rows: q[rows] / total) / _nats_in(unit)
+    nats = -contingency.sum_logs(p, lambda rows: q[rows] / total) / float(p.sum())
+    return nats / _nats_in(unit) + 0.0
 
 
 def kl_divergence(p: Any, q: Any, *, from_samples: bool = False, unit: str = "nats") -> float:
@@ -212,10 +213,10 @@ def kl_divergence(p: Any, q: Any, *, from_samples: bool = False, unit: str = "na
     1.0
     """
     p, q = _aligned(p, q, from_samples)
-    scale = p.sum() / q.sum()
-    nats = -contingency.mean_log(p, lambda rows: q[rows] * scale / p[rows])
+    scale = (total := float(p.sum())) / q.sum()
+    nats = -contingency.sum_logs(p, lambda rows: q[rows] * scale / p[rows]) / total
     if not math.isfinite(nats):  # perhaps only a ratio that left the range of floats
-        nats = float(rel_entr(p / p.sum(), q / q.sum()).sum())
+        nats = float(rel_entr(p / total, q / q.sum()).sum())
     return max(0.0, nats) / _nats_in(unit)
 
 

@@ -294,3 +294,8 @@ def test_the_area_under_a_long_curve():
     assert metrics.auc(x, x**2) == approx(1 / 3)
     with pytest.raises(ValueError, match="neither"):
         metrics.auc(np.r_[x, 1], np.r_[x, 1])
+
+
+def test_r2_when_the_heaviest_row_is_far_from_the_others():
+    y, weights = np.r_[1e9, np.zeros(10**5)], np.r_[2, np.ones(10**5)]
+    assert metrics.r2_score(y, y * 0, sample_weight=weights) == approx(-2e-5, rel=1e-8)

@@ -121,3 +121,14 @@ def test_sampling_inverts_the_cdf(law):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_many_draws_from_a_large_table_are_those_of_few():
+    table = np.random.default_rng(0).dirichlet(np.ones(2000))
+    many = p.sample_table(table, (40, 50), random_state=0)
+    assert many[0].tolist() == p.sample_table(table, 50, random_state=0).tolist()
+
+
+def test_a_prior_without_moments_is_given_by_its_parameters():
+    with pytest.raises(ValueError, match="lmbda"):
+        p.fit_gaussian([1, 2], "map", prior=stats.normal_inverse_gamma(0, 1, 1, 1))

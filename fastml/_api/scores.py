@@ -16,10 +16,11 @@ from fastml._api.inputs import require_finite
 from fastml._api.lazy import notices_dask
 from fastml._api.metric_inputs import check_label_pair, check_numbers, optional_weights
 from fastml._api.targets import encode_labels
-from fastml._engines.row_sums import sum_rows
+from fastml._engines.row_sums import sum_pieces, sum_rows, total
 from fastml._kernels.rows import Array
 
 _EPSILON = np.finfo(np.float64).eps
+_MOST_CANCELLATION = 100
 
 
 def hits_and_total(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[float, float]:
@@ -69,23 +70,34 @@ class Errors:
 
     def mean(self, terms: Callable[[slice], Array], squared: bool = False) -> Array:
         """One mean for each output."""
-        means = np.atleast_1d(sum_rows(terms, self.true.shape, self.weights, squared) / self.total)
+        return self._means(lambda rows, weights: total(terms(rows), weights, squared))
+
+    def _means(self, piece: Callable[[slice, Array | None], Any]) -> Array:
+        means = np.atleast_1d(sum_pieces(piece, self.true.shape, self.weights) / self.total)
         if not math.isfinite(means.sum()):
             require_finite(self.true, "y_true")
             require_finite(self.predicted, "y_pred")
         return means
 
-    def variance(self) -> Array:
-        # Counted from a row that has weight, so that a constant target gives exactly zero.
-        known = self.true[0 if self.weights is None else self.weights.argmax()]
-        shift = self.mean(lambda rows: np.subtract(self.true[rows], known, dtype=np.float64))
-        centre = known + shift
-        squares = self.mean(lambda rows: self.true[rows] - centre, squared=True)
-        return np.asarray(squares - (centre - known - shift) ** 2)
+    def _about(self, centre: Array) -> Array:
+        """The mean squared error, and the mean and mean square of the targets less `centre`."""
+
+        def piece(rows: slice, weights: Array | None) -> Array:
+            shifted = np.subtract(self.true[rows], centre, dtype=np.float64)
+            sums = total(shifted, weights), total(shifted, weights, True)
+            np.subtract(self.true[rows], self.predicted[rows], out=shifted, dtype=np.float64)
+            return np.array([total(shifted, weights, True), *sums])
+
+        return self._means(piece).reshape(3, -1)
 
     def r_squared(self, force_finite: bool = True) -> tuple[Array, Array]:
         """Each output's score, and its variance."""
-        residual, variance = self.mean(self.signed, squared=True), self.variance()
+        # Counted from a row that has weight, so that a constant target gives exactly zero.
+        known = self.true[0 if self.weights is None else self.weights.argmax()]
+        residual, shift, squares = self._about(known)
+        if (squares > _MOST_CANCELLATION * (squares - shift**2)).any():  # that row is an outlier
+            _, shift, squares = self._about(known + shift)
+        variance = squares - shift**2
         if len(self.true) < 2:
             message = "R^2 score is not well-defined with less than two samples."
             warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
@@ -112,8 +124,8 @@ class ClassifierMixin(base.ClassifierMixin):
         """
         if is_dask(X):
             return partitioned_scores.score(self, X, y, sample_weight)
-        hits, total = hits_and_total(y, self.predict(X), sample_weight)
-        return hits / total
+        hits, weight = hits_and_total(y, self.predict(X), sample_weight)
+        return hits / weight
 
 
 class RegressorMixin(base.RegressorMixin):

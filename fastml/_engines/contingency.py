@@ -55,21 +55,21 @@ def cross_tabulate(a: Array, b: Array, shape: tuple[int, int], weights: Array | 
     return Table(rows, columns, counts[filled], shape)
 
 
-def mean_log(masses: Array, values: Callable[[slice], Array]) -> float:
-    """Σ p log(value), where p is in proportion to the flat `masses` and 0 log 0 is 0."""
+def sum_logs(masses: Array, values: Callable[[slice], Array]) -> float:
+    """Σ mass log(value) over flat arrays, where 0 log 0 is 0. `values` returns a new array."""
 
     def logs(rows: slice) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            found: Array = np.log(values(rows))
+            found: Array = np.log(part := values(rows), out=part)
         found[masses[rows] == 0] = 0
         return found
 
-    return float(sum_rows(logs, masses.shape, masses) / masses.sum())
+    return float(sum_rows(logs, masses.shape, masses))
 
 
 def entropy(counts: Array) -> float:
     flat, total = counts.ravel(), counts.sum()
-    return 0.0 - mean_log(flat, lambda rows: flat[rows] / total)
+    return 0.0 - sum_logs(flat, lambda rows: flat[rows] / total) / float(total)
 
 
 def mutual_information(table: Table) -> float:

@@ -36,7 +36,7 @@ def from_log(
             order = random.permutation(len(log[0]))
             for start in range(0, len(order), _STEPS_PER_CALL):
                 part = order[start : start + _STEPS_PER_CALL]
-                replay(learner, part, *log)
+                replay(learner, *(column.take(part) for column in log))  # loads that overlap
                 progress.advance(len(part) / len(order))
 
 

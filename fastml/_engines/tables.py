@@ -5,6 +5,8 @@ import numpy as np
 from fastml._engines.softmax import softmax_and_log_sum
 from fastml._kernels.rows import Array
 
+_WORTH_SORTING = 1024  # rising draws read a large table in order
+
 
 def cumulative(table: Array) -> Array:
     """Running sums that end at exactly 1, so that every uniform draw below 1 finds a value."""
@@ -14,7 +16,12 @@ def cumulative(table: Array) -> Array:
 
 def draw(table: Array, uniforms: Array) -> Array:
     """Inverse-transform sampling from one distribution; an entry of 0 is never drawn."""
-    return cumulative(table).searchsorted(uniforms, "right")
+    sums = cumulative(table)
+    if min(len(sums), np.size(uniforms)) < _WORTH_SORTING:
+        return sums.searchsorted(uniforms, "right")
+    order, drawn = uniforms.argsort(axis=None), np.empty(uniforms.shape, np.intp)
+    drawn.ravel()[order] = sums.searchsorted(uniforms.take(order), "right")
+    return drawn
 
 
 def logs_of(table: Array) -> Array:

@@ -65,10 +65,10 @@ def learn(
 
 @kernel
 def replay(
-    learner: Learner, order: Array, states: Array, actions: Array, rewards: Array, following: Array,
+    learner: Learner, states: Array, actions: Array, rewards: Array, following: Array,
     terminated: Array,
 ) -> None:  # fmt: skip
-    for t in order:
+    for t in range(len(states)):
         learn(learner, states[t], actions[t], rewards[t], following[t], terminated[t])
 
 

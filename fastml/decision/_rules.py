@@ -55,7 +55,8 @@ def _confidence(posteriors: Any) -> tuple[Array, Array]:
     """The likeliest class, and its posterior exactly as given, so that thresholds carry over."""
     check_posteriors(posteriors)
     table = np.asarray(posteriors, np.float64)
-    return table.argmax(-1), table.max(-1)
+    best = table.argmax(-1)
+    return best, np.take_along_axis(table, best[..., None], -1)[..., 0]
 
 
 def reject(posteriors: Any, threshold: float) -> Any:

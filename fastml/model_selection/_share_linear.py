@@ -28,7 +28,7 @@ from fastml.model_selection._folds import Data, Fold, Side
 _MOSTLY_PYTHON = 64  # columns, up to which threads would only queue for the GIL
 _FEWEST_FOR_A_SPECTRUM = 3
 _OUTPUTS_AT_ONCE = 32
-_ROWS_THAT_PIN_A_COEFFICIENT, _CONFIDENT = 20, 0.9
+_ROWS_THAT_PIN_A_FEATURE = 20
 _LOOSEST_TOL = 1e-3  # beyond it, the start would show in the result
 
 
@@ -161,13 +161,6 @@ class ElasticNets(Family):
             yield from _with_predictions(settled, fold, partial(_checked_rows, reader, fold))
 
 
-def _is_separated(model: Any, fold: Fold) -> bool:
-    """On wide data that is fitted with confidence, the loss is flat and the start would show."""
-    if len(fold.rows["train"]) >= _ROWS_THAT_PIN_A_COEFFICIENT * model.n_features_in_:
-        return False
-    return bool(model.predict_proba(fold.X_fit).max(axis=1).mean() > _CONFIDENT)
-
-
 class LogisticRegressions(Family):
     varies = ("C",)
 
@@ -177,14 +170,13 @@ class LogisticRegressions(Family):
         return super().key(model, fit_params) if converges else None
 
     def fits(self, fold: Fold) -> Iterator[tuple[int, Fitted]]:
-        before = None
+        before, n_rows = None, len(fold.rows["train"])
         for number in sorted(self.models, key=lambda number: self.models[number].C):
             model = fresh(self.models[number], fold.seed)
-            if warm := before is not None:
+            # Wide data is often separable. The loss is then flat, and the start would show.
+            if before is not None and n_rows >= _ROWS_THAT_PIN_A_FEATURE * before.n_features_in_:
                 model.warm_start, model.coef_ = True, before.coef_
                 model.intercept_ = before.intercept_
             before = fold.fit(model)
             model.warm_start = self.first.warm_start
-            if warm and _is_separated(model, fold):
-                return
             yield number, Fitted(model, fold)

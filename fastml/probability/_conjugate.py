@@ -193,7 +193,8 @@ def _normal_inverse_gamma_parameters(prior: Any) -> Any:
         return prior
     if hasattr(prior, "parameters"):  # an earlier posterior
         return prior.parameters
-    (mu, variance), (spread_of_mu, spread_of_variance) = prior.mean(), prior.var()
+    with np.errstate(divide="ignore"):
+        (mu, variance), (spread_of_mu, spread_of_variance) = prior.mean(), prior.var()
     if not np.isfinite(spread_of_variance):
         raise ValueError("Pass a prior whose a is at most 2 as its (mu, lmbda, a, b).")
     a = 2 + variance**2 / spread_of_variance
