@@ -64,7 +64,7 @@ def test_options_are_the_peers(name, options):
 
 @pytest.mark.parametrize("metric", ["correlation", "seuclidean", "mahalanobis", "canberra"])
 def test_scipys_metrics_among_one_matrix_are_the_peers(metric, small_blocks):
-    X = rows(40, 9) * np.logspace(-2, 2, 9) + 1e3
+    X = rows(200, 9) * np.logspace(-2, 2, 9) + 1e3
     got = pairwise.pairwise_distances(X, metric=metric)
     assert_allclose(got, peer.pairwise_distances(X, metric=metric), atol=1e-12)
     assert not got.diagonal().any()
@@ -78,6 +78,19 @@ def test_gaps_are_left_out_as_by_the_peer_and_at_any_offset(missing, squared):
     got = pairwise.nan_euclidean_distances(np.where(X == 0, missing, X + 1e8), **options)
     assert np.isnan(want).any()
     assert_allclose(got, want, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["cosine_distances", "linear_kernel", "manhattan_distances", "rbf_kernel"]
+)
+@pytest.mark.parametrize("n_features", [90, 130])  # the tile; BLAS
+def test_a_mirrored_triangle_and_single_rows_give_the_whole_matrix(name, n_features):
+    X, function = rows(211, n_features), getattr(pairwise, name)
+    X[100] = 0
+    want = function(X, X.copy())
+    assert_allclose(function(X[:2], X), want[:2], atol=1e-12)
+    want[100, 100] *= name != "cosine_distances"
+    assert_allclose(function(X), want, atol=1e-12)
 
 
 def test_haversine_distances_are_the_peers():

@@ -24,7 +24,7 @@ from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros
 
 _NO_NORMS, _NO_LABELS = np.empty((0, 2)), np.empty(0, np.int32)
-_SMALL_WORK = 100_000  # nanoseconds
+_SMALL_WORK = 64_000  # nanoseconds
 _MOST_KEPT_BYTES = 2**25
 _TOO_FEW_FOR_A_PANEL = 4
 _TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
@@ -86,6 +86,13 @@ class Frame:
         scorer = Scorer(operand, offsets, self.origin, self.scale, self.error, kept, packed)
         if not sparse:
             fill_dense_scorer(points, scorer)
+        return scorer
+
+    def renewed(self, scorer: Scorer | None, centres: Centres) -> Scorer:
+        """A scorer for centres that have moved, in the memory of the last one where possible."""
+        if scorer is None or isinstance(self.X, Csr):
+            return self.scorer(centres)
+        fill_dense_scorer(centres.points, scorer)
         return scorer
 
     def scratch(self, scorer: Scorer) -> tuple[Array, Array]:

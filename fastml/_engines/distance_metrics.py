@@ -9,9 +9,8 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from fastml._engines.matrix import frozen
-from fastml._engines.pairwise import BLOCK_VALUES
 from fastml._kernels.rows import Array, Csr, Matrix
-from fastml._runtime.pool import checkpoint, map_blocks
+from fastml._runtime.pool import checkpoint
 
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
@@ -91,22 +90,3 @@ def foreign_distances(X: Any, Y: Any, metric: Metric, out: Array) -> None:
         out[i, first:] = [other(row, y, **options) for y in others[first:]]
         if first:
             out[i, :first] = out[:first, i]
-
-
-def foreign_matrix(X: Any, Y: Any, metric: Metric, out: Array) -> None:
-    """`foreign_distances`, with SciPy on all threads and, if X is Y, on half of the pairs."""
-    if callable(metric.other):
-        foreign_distances(X, Y, metric, out)
-        return
-    n, step = len(Y), 1 + BLOCK_VALUES // len(Y)
-
-    def fill(start: int, stop: int) -> None:
-        for first in range(start, stop, step):
-            rows, left = slice(first, min(first + step, stop)), first if X is Y else 0
-            foreign_distances(X[rows], Y[left:], metric, out[rows, left:])
-            if X is Y:
-                out[rows.stop :, rows] = out[rows, rows.stop :].T
-
-    map_blocks(fill, len(out), 2 * n * Y.shape[1])
-    if X is Y:
-        np.fill_diagonal(out, 0)

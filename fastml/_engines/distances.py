@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml._engines.distance_metrics import Metric, foreign_distances, foreign_matrix, to_arcs
+from fastml._engines.distance_metrics import Metric, foreign_distances, to_arcs
 from fastml._engines.matrix import row_length, row_range
-from fastml._engines.pairwise import BLOCK_VALUES, as_csr, as_type, median_row, pack
-from fastml._engines.similarities import Finish, SparseColumns
+from fastml._engines.pairwise import (
+    BLOCK_VALUES,
+    Finish,
+    as_csr,
+    as_type,
+    fill_pairs,
+    median_row,
+    pack,
+)
+from fastml._engines.similarities import PRODUCT_ROWS, SparseColumns
 from fastml._engines.unit_rows import unit_rows
 from fastml._kernels.distances import COSINE, dense_distances, finish_overlaps
 from fastml._kernels.pairwise import SHORT_TILE_ROWS
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.blas import serial_blas
-from fastml._runtime.pool import checkpoint, map_blocks
+from fastml._runtime.pool import checkpoint
 
 _WIDE = 48  # features from which Euclidean distances come quicker from dot products
-_PRODUCT_ROWS = 192  # enough to repay BLAS for packing the other matrix
-COLUMN_STEP = 32  # whole panels on any processor
+_FEW_ROWS = 4  # for which no layout of the other matrix pays
 _PADDING = 32  # lets a kernel load two whole registers at a block's last value
 
 
@@ -37,9 +44,16 @@ def _zero_rows(X: Matrix) -> Array:
 
 
 class Distances:
-    """Distances to the rows of Y. Other rows go through `conform` first."""
+    """Distances to the rows of Y. Other rows, perhaps only a few, go through `conform` first."""
 
-    def __init__(self, Y: Matrix, metric: Metric, dtype: DTypeLike, sparse: bool = False) -> None:
+    def __init__(
+        self,
+        Y: Matrix,
+        metric: Metric,
+        dtype: DTypeLike,
+        sparse: bool = False,
+        few_rows: bool = False,
+    ) -> None:
         self.metric, self.sparse, p = metric, sparse or isinstance(Y, Csr), metric.p
         double = self.sparse or p is None or metric.embed is not None
         self.dtype: Any = np.dtype(np.float64 if double else dtype)
@@ -50,22 +64,23 @@ class Distances:
         self.zero_rows = _zero_rows(Y) if p == COSINE else None
         self.known = (Y == Y).astype(np.float32) if metric.skips_nan else None
         self.row_cost = n * (1 + row_length(Y) / (16 if self.order in (1, 2, np.inf) else 0.2))
-        self.wide = (
-            p in (2, COSINE) and not (self.sparse or metric.skips_nan) and Y.shape[1] >= _WIDE
-        )
+        squares = p in (2, COSINE) and not (self.sparse or metric.skips_nan)
+        self.pair_by_pair = self.order not in (1, 2) if self.sparse else squares and few_rows
+        self.wide = squares and not few_rows and Y.shape[1] >= _WIDE
         if p is None:
             self.row_cost = n * (3000 if callable(metric.other) else 2 * Y.shape[1])
+        elif self.pair_by_pair:
+            self.powers = np.zeros(n, self.dtype)
+            self.row_cost = n * (10 + row_length(Y) * (20 if self.sparse else 0.5))
         elif self.wide:
             self.origin = median_row(Y)
             self.centred, self.powers = self._centre(Y)
             self.row_cost = n * (1 + Y.shape[1] / 64)
         elif not self.sparse:
             self.panels = pack(Y, np.zeros(Y.shape[1]), 1.0, self.dtype)[0]
-        elif self.order in (1, 2):
+        else:
             self.index, self.powers = SparseColumns(Y), _stored_powers(Y, self.order)
             self.row_cost = self.index.row_cost
-        else:
-            self.powers, self.row_cost = np.zeros(n), n * (10 + 20 * row_length(Y))
 
     def conform(self, X: Matrix) -> Any:
         X = as_csr(X) if self.sparse else as_type(self.metric.embedded(X), self.dtype)
@@ -86,7 +101,7 @@ class Distances:
             tail.known = self.known[start:]
         if self.wide:
             tail.centred, tail.powers = self.centred[start:], self.powers[start:]
-        else:
+        elif self.metric.p is not None:
             tail.panels = self.panels[start // self.panels.shape[2] :]
         return tail
 
@@ -94,13 +109,8 @@ class Distances:
     def row_step(self) -> int:
         """How many rows should share one pass over Y."""
         if self.wide:
-            return _PRODUCT_ROWS
+            return PRODUCT_ROWS
         return SHORT_TILE_ROWS * (1 if self.sparse else min(1 + self.Y.shape[1] // 32, 16))
-
-    @property
-    def block_rows(self) -> int:
-        """How many rows have distances that stay in cache."""
-        return int(self.row_step * max(2 * BLOCK_VALUES // (self.row_step * self.Y.shape[0]), 1))
 
     def fill(self, rows: Any, out: Array) -> None:
         """Write the distances from conformed rows into a C-contiguous array of `dtype`."""
@@ -108,6 +118,9 @@ class Distances:
         factor = 0.5 if metric.p == COSINE else float(metric.squared)  # half the squared chord
         if metric.p is None:
             foreign_distances(rows, Y, metric, out)
+        elif self.pair_by_pair:
+            out.fill(np.nan)
+            finish_overlaps(rows, Y, np.zeros(len(out), out.dtype), self.powers, p, factor, out)
         elif self.wide:
             centred, powers = self._centre(rows)
             with serial_blas, np.errstate(over="ignore", invalid="ignore"):
@@ -115,12 +128,9 @@ class Distances:
             finish_overlaps(rows, Y, powers, self.powers, p, factor, out)
         elif not self.sparse:
             dense_distances(rows, Y, self.panels, p, factor, metric.skips_nan, out)
-        elif p in (1, 2):
+        else:
             self.index.overlaps(rows, p, out)
             finish_overlaps(rows, Y, _stored_powers(rows, p), self.powers, p, factor, out)
-        else:
-            out.fill(np.nan)
-            finish_overlaps(rows, Y, np.zeros(len(out)), self.powers, p, 0.0, out)
         if self.zero_rows is not None:
             out[:, self.zero_rows] = out[_zero_rows(rows)] = 1
         if self.known is not None:
@@ -141,7 +151,7 @@ class Distances:
         A block's `base` is a flat array with padding at its end.
         """
         n = self.Y.shape[0]
-        step = min(self.block_rows, stop - start)
+        step = min(self.row_step * max(2 * BLOCK_VALUES // (self.row_step * n), 1), stop - start)
         space = np.empty(step * n + _PADDING, self.dtype)
         for first in range(start, stop, step):
             checkpoint()
@@ -154,27 +164,21 @@ class Distances:
 def distance_matrix(X: Matrix, Y: Matrix, metric: Metric, finish: Finish | None = None) -> Array:
     """All distances, in float32 if both matrices are. `finish` changes each block in place."""
     out = np.empty((X.shape[0], Y.shape[0]), np.result_type(X.dtype, Y.dtype))
-    distances = Distances(Y, metric, out.dtype, isinstance(X, Csr))
+    distances = Distances(Y, metric, out.dtype, isinstance(X, Csr), len(out) <= _FEW_ROWS)
     rows = distances.Y if X is Y else distances.conform(X)
-    if metric.p is None:
-        foreign_matrix(rows, distances.Y, metric, out)
+    if callable(metric.other):  # threads would only queue for the interpreter
+        foreign_distances(rows, distances.Y, metric, out)
         return out
-    in_steps = finish is not None or metric.skips_nan or metric.arcs
 
-    def fill(start: int, stop: int) -> None:
-        step = distances.block_rows if in_steps or distances.dtype != out.dtype else stop - start
-        for first in range(start, stop, step):
-            block = target = out[first : min(first + step, stop)]
-            if distances.dtype != out.dtype:
-                block = np.empty(target.shape, distances.dtype)
-            distances.fill(row_range(rows, first, first + len(block)), block)
-            if finish is not None:
-                finish(block)
-            if block is not target:
-                target[:] = block
+    def measure(first: int, left: int, block: Array) -> None:
+        tail = distances.from_row(left) if left else distances
+        tail.fill(row_range(rows, first, first + len(block)), block)
+        if finish is not None:
+            finish(block)
 
-    cost = distances.row_cost + 2 * out.shape[1] * in_steps
-    map_blocks(fill, len(out), cost, distances.row_step)
-    if X is Y and metric.p == COSINE:
+    cost = distances.row_cost + 2 * out.shape[1] * (finish is not None or metric.arcs)
+    symmetric = X is Y and not distances.sparse
+    fill_pairs(out, measure, distances.dtype, cost, distances.row_step, symmetric)
+    if X is Y and metric.p in (COSINE, None):
         np.fill_diagonal(out, 0)  # for zero rows too
     return out

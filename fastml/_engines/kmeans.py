@@ -15,7 +15,7 @@ from fastml._engines.centres import (
     worth_scoring,
 )
 from fastml._engines.cluster_means import Means
-from fastml._kernels.centres import Centres, assign_exactly
+from fastml._kernels.centres import Centres, Scorer, assign_exactly
 from fastml._kernels.kmeans import Bounds, assign, loosen, screen_elkan, screen_hamerly
 from fastml._kernels.rows import Array, Csr
 from fastml._runtime.pool import reduce_blocks
@@ -90,11 +90,13 @@ class _BoundedLabeller(_Labeller):
         )
         lower = aligned_zeros((n_rows, columns if self._elkan else 0), np.float32)
         self._bounds = Bounds(np.empty(n_rows, np.float32), lower, np.zeros(columns, np.float32))
-        self._doubtful, self._bounded = all_rows(n_rows), False
+        self._doubtful = all_rows(n_rows)
+        self._scorer: Scorer | None = None
 
     def at(self, centres: Centres) -> Callable[[int, int], int]:
         frame, labels, bounds, rows = self.frame, self.labels, self._bounds, self._doubtful
-        X, scorer, bounded, self._bounded = frame.X, frame.scorer(centres), self._bounded, True
+        X, bounded = frame.X, self._scorer is not None
+        scorer = self._scorer = frame.renewed(self._scorer, centres)
 
         def relabel(start: int, stop: int) -> int:
             if not bounded:

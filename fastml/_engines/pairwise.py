@@ -1,5 +1,6 @@
-"""Laying out rows for the register tile, and for the inverted index."""
+"""Laying out rows for the register tile, and filling a matrix with a value for each pair."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from numpy.typing import DTypeLike
 from fastml._engines.matrix import dense_rows, from_scipy, frozen
 from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS, pack_panels
 from fastml._kernels.rows import Array, Csr, Matrix
-from fastml._runtime.pool import map_blocks
+from fastml._runtime.pool import checkpoint, map_blocks, run_tasks
 from fastml._runtime.simd import aligned_zeros, register_lanes
 
 BLOCK_VALUES = 2**16  # of a result, which stay in the L2 cache from one step to the next
+COLUMN_STEP = 32  # whole panels on any processor
+_WORTH_MIRRORING = 3  # nanoseconds for one value
+Finish = Callable[[Array], Any]  # changes a C-contiguous block in place
 
 
 def as_type(X: Matrix, dtype: DTypeLike) -> Any:
@@ -64,3 +68,38 @@ def pack(
         row_cost=width * X.shape[1],
     )
     return frozen(panels), frozen(norms)
+
+
+def fill_pairs(
+    out: Array, measure: Callable[[int, int, Array], None], dtype: DTypeLike, row_cost: float,
+    step: int, symmetric: bool,
+) -> Array:  # fmt: skip
+    """Fill `out` on all threads, by ``measure(first row, first column, block of dtype)``.
+
+    A block runs to the last column. Where `symmetric` and dear, it starts on the diagonal, at a
+    multiple of `COLUMN_STEP`; else at column 0, with a multiple of `step` rows.
+    """
+    n_rows, n = out.shape
+    mirrored = symmetric and row_cost > _WORTH_MIRRORING * n and n > 6 * COLUMN_STEP
+    if mirrored:
+        step = COLUMN_STEP * min(n // (10 * COLUMN_STEP) + 1, 6)
+    height = step if mirrored else step * max(BLOCK_VALUES // (step * n), 1)
+
+    def fill(start: int, stop: int) -> None:
+        for first in range(start, stop, height):
+            checkpoint()
+            last, left = min(first + height, stop), first if mirrored else 0
+            block = target = out[first:last, left:]
+            if left or dtype != out.dtype:
+                block = np.empty(target.shape, dtype)
+            measure(first, left, block)
+            if block is not target:
+                target[:] = block
+            if mirrored:
+                out[last:, first:last] = block[:, last - first :].T
+
+    if mirrored:
+        run_tasks(lambda first: fill(first, min(first + step, n)), range(0, n, step))
+    else:
+        map_blocks(fill, n_rows, row_cost, step)
+    return out

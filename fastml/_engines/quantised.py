@@ -30,7 +30,7 @@ MOST_FEATURES = {1: 2**15, 2: 2**22, COSINE: 2**22}
 _LANES = register_lanes(np.float32)
 _BOX = 1e9  # clipping to it keeps squares finite
 _SIFTED_ROWS, _SIFTED_BYTES = 4096, 2**21
-_CACHED_VALUES = 2**17
+_CACHED_VALUES = 2**15
 _SAMPLE_ROWS, _PROBES = 2048, 64
 _MOST_COMPONENTS = 192
 _PAIRS_IN_A_TILE = 64
@@ -127,7 +127,8 @@ class CodeBook:
 
     def _encode(self, rows: Array, factor: int, tile: int, norms: Array, tails: Array) -> Array:
         """The rows' pairs, with zero rows up to a multiple of `tile`. Their norms are written."""
-        count, step = len(rows) + -len(rows) % tile, max(_CACHED_VALUES // rows.shape[1], 64)
+        count = len(rows) + -len(rows) % tile
+        step = max(_CACHED_VALUES // rows.shape[1], 32 if self.axes is None else 160)
         out = np.zeros((count + _LANES // self.pairs + 1, 2 * self.pairs), np.int16)
         for at in range(0, len(rows), step):
             part = self._confined(rows[at : at + step])

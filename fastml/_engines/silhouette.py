@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from fastml._engines.distance_metrics import Metric
-from fastml._engines.distances import COLUMN_STEP, Distances
+from fastml._engines.distances import Distances
 from fastml._engines.matrix import dense_rows, take_rows
+from fastml._engines.pairwise import COLUMN_STEP
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.pool import map_blocks, reduce_blocks
 from fastml._runtime.progress import Progress

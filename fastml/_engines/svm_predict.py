@@ -22,6 +22,7 @@ Finish = Callable[[Array], Array]
 _VALUES_IN_CACHE = 2**19
 _MOST_PRIMAL_FEATURES = 2**24  # beyond them, an index by feature would outweigh the model
 _LITTLE_WORK = 10_000  # nanoseconds, on which neither BLAS starts threads nor float32 saves time
+_SHORT_WORK = 10**7  # nanoseconds, in which one job for all steps beats even shares of each
 _DEAR = 4  # nanoseconds for a kernel value
 _CANDIDATES, _ROWS_WORTH_A_LAYOUT = 2, 24
 _MANY_ROWS, _ROWS_IN_CACHE = 512, 2048
@@ -56,7 +57,7 @@ def _by_blocks(
     with serial_blas:
         if n_rows <= at_once:
             return work(0, n_rows)
-        if serial or n_rows <= 3 * at_once:
+        if serial or (n_rows <= 3 * at_once and n_rows * row_cost > _SHORT_WORK):
             return np.concatenate(run(0, n_rows))
         blocks = map_blocks(run_alone, n_rows, row_cost, at_once)
     return np.concatenate([result for block in blocks for result in block])
@@ -101,7 +102,9 @@ class Predictor:
             sums = source.expand(self._support, weights, X, rows[start:stop])
             return finish(sums[:, None] + intercepts)
 
-        at_once = source.padded(min(max(len(rows) // 8, _MANY_ROWS), _ROWS_IN_CACHE))
+        at_once = source.padded(
+            min(len(rows) // 2, max(len(rows) // 8, _MANY_ROWS), _ROWS_IN_CACHE)
+        )
         return _by_blocks(work, len(rows), at_once, source.cost * len(weights), serial=False)
 
     def _stored(self, source: Source, X: Any, rows: Array, finish: Finish) -> Array:
@@ -131,7 +134,8 @@ class Predictor:
 
         # Wide support vectors do not fit in cache, so each pass over them serves more rows.
         widest = max(length, self.expansion.n_classes**2)
-        fitting = _VALUES_IN_CACHE // max(widest, len(getattr(source, "origin", ())))
+        room = _VALUES_IN_CACHE if source.cost > _DEAR else _VALUES_IN_CACHE // 4
+        fitting = room // max(widest, len(getattr(source, "origin", ())))
         at_once = tile_rows(max(fitting, 192 if source.cost > _DEAR else 48))
         return _by_blocks(work, len(rows), at_once, source.cost * widest, not source.is_thread_safe)
 

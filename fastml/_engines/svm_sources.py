@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml._engines.matrix import frozen, to_scipy
-from fastml._engines.pairwise import panel_width, tile_rows
+from fastml._engines.matrix import from_scipy, frozen, to_scipy
+from fastml._engines.pairwise import as_type, panel_width, tile_rows
 from fastml._kernels.pairwise import TILE_ROWS
 from fastml._kernels.rows import Array, Csr
+from fastml._kernels.similarities import sparse_overlaps
 from fastml._kernels.svm_gram import (
     POLYNOMIAL,
     POWER_OF_TWO,
@@ -21,7 +22,6 @@ from fastml._kernels.svm_gram import (
     TANH,
     add_stored_rows,
     gather,
-    inverted_products,
     kernel_tiles,
     scale_rows,
     split_rows,
@@ -254,25 +254,18 @@ class SparseSource(DenseSource):
 
     def _scale(self, X: Any, rows: Array, out: Array, bias: Array) -> None:
         dense, squares = np.zeros((len(rows), len(self.origin))), np.empty(len(rows))
-        split_rows(X.data, X.indices, X.indptr, rows, self._place, dense, squares)
+        split_rows(X, rows, self._place, dense, squares)
         bias += self.form.norm_factor * self.form.scale**2 * squares
         super()._scale(frozen(dense), np.arange(len(rows)), out, bias)
 
     def columns(self, rows: Array) -> Columns:
-        index = self._rare[rows].tocsc()
-        postings = (
-            frozen(index.data, self.dtype),
-            frozen(index.indices, np.int32),
-            frozen(index.indptr, np.int64),
-        )
-        return Columns(len(rows), (*super().columns(rows).layout, *postings))
+        postings = as_type(from_scipy(self._rare[rows].tocsc().T), self.dtype)
+        return Columns(len(rows), (*super().columns(rows).layout, postings))
 
     def fill(self, X: Any, rows: Array, columns: Columns, out: Array, slots: Array) -> None:
-        postings, length = columns.layout[2:], self.padded(columns.size)
+        postings, length = columns.layout[2], self.padded(columns.size)
         map_blocks(
-            lambda a, b: inverted_products(
-                X.data, X.indices, X.indptr, rows[a:b], *postings, out, slots[a:b], length
-            ),  # type: ignore[call-arg]
+            lambda a, b: sparse_overlaps(X, rows[a:b], postings, 2.0, out, slots[a:b], length),
             len(rows),
             row_cost=columns.size * self._matches + 10 * len(X.data) / X.shape[0],
         )

@@ -139,8 +139,8 @@ def _promising(estimates: Estimates, at: int, n: int, k: int) -> float:
     """A value with a few more than k of n estimates below it: the k-th least of groups' minima."""
     like = zeros(estimates.values, 2)
     width, low, high = lanes(like), np.inf, -1.0
-    groups = (2 * k + width + 4) // width * width
-    if 2 * groups > n:
+    groups = minimum(2 * k + width + 4, n) // width * width
+    if groups <= k:
         return high
     for group in range(0, groups, width):
         least = splat(like, np.inf)

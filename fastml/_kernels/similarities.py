@@ -35,7 +35,7 @@ def dense_products(A: Array, panels: Array, out: Array) -> None:
     """``out = A @ B.T``, for the B whose rows are in `panels`."""
     none, n, depth = zeros(panels, PANEL_REGISTERS), out.shape[1], A.shape[1]
     width, start = lanes(none), (none, none, none, none, none, none)
-    chunk = 1 + CHUNK_BYTES // (depth * width * panels.itemsize)
+    chunk = 1 + 2 * CHUNK_BYTES // (depth * width * panels.itemsize)
     for first_panel in range(0, len(panels), chunk):
         for first in range(0, len(A), TILE_ROWS):
             count = minimum(TILE_ROWS, len(A) - first)
@@ -56,22 +56,27 @@ def dense_products(A: Array, panels: Array, out: Array) -> None:
 
 
 @kernel
-def sparse_overlaps(A: Csr, columns: Csr, p: float, out: Array) -> None:
+def sparse_overlaps(
+    A: Csr, rows: Array, columns: Csr, p: float, out: Array, slots: Array, length: int
+) -> None:
     """Half of |a|**p + |b|**p - |a - b|**p summed over features, for p = 1 or 2 (where it is a·b).
 
-    `columns` is the transpose of B, so only features that both rows hold cost time.
+    ``A[rows]`` goes to ``out[slots, :length]``. `columns` is the transpose of B, so only features
+    that both rows hold cost time.
     """
-    n = out.shape[1]
-    for i in range(len(out)):
-        for j in range(n):
-            poke(out, i * n + j, 0.0)
+    for r in range(len(rows)):
+        i, place = peek(rows, r), peek(slots, r) * out.shape[1]
+        for j in range(length):
+            poke(out, place + j, 0.0)
         for position in range(peek(A.indptr, i), peek(A.indptr, i + 1)):
             a, feature = peek(A.data, position), peek(A.indices, position)
-            low, high = (0.0, a) if a > 0 else (a, 0.0)
+            low, high = minimum(a, 0.0), maximum(a, 0.0)
             for entry in range(peek(columns.indptr, feature), peek(columns.indptr, feature + 1)):
-                b, at = peek(columns.data, entry), i * n + peek(columns.indices, entry)
-                shared = a * b if p == 2 else abs(minimum(maximum(b, low), high))
-                poke(out, at, peek(out, at) + shared)
+                b, at = peek(columns.data, entry), place + peek(columns.indices, entry)
+                if p == 2:
+                    poke(out, at, peek(out, at) + a * b)
+                else:
+                    poke(out, at, peek(out, at) + abs(minimum(maximum(b, low), high)))
 
 
 @inline

@@ -7,7 +7,7 @@ Rows are scaled beforehand so that every kernel is a function of
 import numpy as np
 
 from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS, dot_tile
-from fastml._kernels.rows import Array, to_index
+from fastml._kernels.rows import Array, Csr
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     absolute,
@@ -131,37 +131,18 @@ def kernel_tiles(
 
 
 @kernel
-def split_rows(
-    data: Array, indices: Array, indptr: Array, rows: Array, place: Array, frequent: Array,
-    rare_squares: Array,
-) -> None:  # fmt: skip
+def split_rows(X: Csr, rows: Array, place: Array, frequent: Array, rare_squares: Array) -> None:
     """Spread CSR rows over the zeroed columns that `place` names, and sum the squares left."""
     for r in range(len(rows)):
-        square = 0.0
-        for position in range(peek(indptr, rows[r]), peek(indptr, rows[r] + 1)):
-            value, column = np.float64(peek(data, position)), peek(place, peek(indices, position))
+        i, square = peek(rows, r), 0.0
+        for position in range(peek(X.indptr, i), peek(X.indptr, i + 1)):
+            value = np.float64(peek(X.data, position))
+            column = peek(place, peek(X.indices, position))
             if column >= 0:
                 poke(frequent, r * frequent.shape[1] + column, value)
             else:
                 square += value * value
-        rare_squares[r] = square
-
-
-@kernel
-def inverted_products(
-    data: Array, indices: Array, indptr: Array, rows: Array, posted_values: Array,
-    posted_rows: Array, posting_starts: Array, out: Array, slots: Array, length: int,
-) -> None:  # fmt: skip
-    """``out[slots[r], :length]`` = the dot products of CSR row ``rows[r]`` with a CSC matrix."""
-    for r in range(len(rows)):
-        place = slots[r] * out.shape[1]
-        for j in range(length):
-            poke(out, place + j, 0)
-        for position in range(peek(indptr, rows[r]), peek(indptr, rows[r] + 1)):
-            value, feature = peek(data, position), to_index(peek(indices, position))
-            for p in range(peek(posting_starts, feature), peek(posting_starts, feature + 1)):
-                at = place + peek(posted_rows, p)
-                poke(out, at, peek(out, at) + value * peek(posted_values, p))
+        poke(rare_squares, r, square)
 
 
 @kernel

@@ -1,10 +1,14 @@
+from typing import Any
+
+import numpy as np
+
 from benchmarks.datasets import Data
 from benchmarks.sweep.case import Case
 
 BOTH = "sklearn sklearnex"
 
 
-def _pairs(data: Data) -> tuple[object, ...]:
+def _pairs(data: Data) -> tuple[Any, ...]:
     return data.X, data.X_test[:700]
 
 
@@ -59,7 +63,15 @@ CASES = [
     _pairwise("cosine_distances"),
     _pairwise("cosine_similarity"),
     _pairwise("euclidean_distances", {"squared": True}),
+    Case(
+        "metrics.pairwise.haversine_distances", "values", 1500,
+        arguments=lambda data: tuple(np.tanh(X[:, :2]) for X in _pairs(data)),
+    ),
     _pairwise("linear_kernel"),
+    Case(
+        "metrics.pairwise.nan_euclidean_distances", "values", 1500,
+        arguments=lambda data: tuple(np.where(abs(X) < 0.1, np.nan, X) for X in _pairs(data)),
+    ),
     _pairwise("manhattan_distances"),
     _pairwise("pairwise_distances", {"metric": "chebyshev"}, {"metric": "correlation"}, peers=BOTH),
     _pairwise("polynomial_kernel", {"degree": 2}),
