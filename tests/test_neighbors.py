@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
 from sklearn.metrics.pairwise import haversine_distances
 
+import fastml
 from fastml._engines import kd_tree, quantised
 from fastml._engines.distance_metrics import Metric
 from fastml._engines.matrix import from_scipy, frozen
@@ -230,9 +231,10 @@ def test_haversine_neighbours_are_true_across_poles_and_the_date_line(n_rows):
     assert model.radius_neighbors_graph(queries, np.inf).nnz == 9 * n_rows
 
 
-def test_rows_with_no_feature_in_common_are_the_last_neighbours():
+def test_rows_with_no_feature_in_common_are_the_last_neighbours(tmp_path):
     model = NearestNeighbors(n_neighbors=3, metric="nan_euclidean")
-    distances, indices = model.fit([[np.nan, 0], [3, 9], [1, np.nan]]).kneighbors([[0, np.nan]])
+    fastml.save(model.fit([[np.nan, 0], [3, 9], [1, np.nan]]), path := tmp_path / "model")
+    distances, indices = fastml.load(path).kneighbors([[0, np.nan]])
     assert_allclose(distances**2, [[2, 18, np.inf]])
     assert indices.tolist() == [[2, 1, 0]]
 

@@ -28,7 +28,7 @@ class Metric(NamedTuple):
     other: str | Callable[..., float] = ""
     options: dict[str, Any] | None = None
 
-    def embedded(self, X: Matrix) -> Matrix:
+    def embedded(self, X: Matrix) -> Any:
         if self.embed is None:
             return X
         if isinstance(X, Csr):

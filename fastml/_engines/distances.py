@@ -59,7 +59,7 @@ class Distances:
         self.dtype: Any = np.dtype(np.float64 if double else dtype)
         self.Y = Y = self.conform(Y)
         n, self.order = Y.shape[0], 2.0 if p is None or p == COSINE else p
-        rounding = (Y.shape[1] + 1000) * float(np.finfo(self.dtype).eps) / min(self.order, 1)
+        rounding = (Y.shape[1] + 1000) * float(np.finfo(self.dtype.name).eps) / min(self.order, 1)
         self.relative_error = max(rounding, 1e-6)  # sparse sums may cancel to that
         self.zero_rows = _zero_rows(Y) if p == COSINE else None
         self.known = (Y == Y).astype(np.float32) if metric.skips_nan else None

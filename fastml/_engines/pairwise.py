@@ -77,7 +77,7 @@ def fill_pairs(
     """Fill `out` on all threads, by ``measure(first row, first column, block of dtype)``.
 
     A block runs to the last column. Where `symmetric` and dear, it starts on the diagonal, at a
-    multiple of `COLUMN_STEP`; else at column 0, with a multiple of `step` rows.
+    multiple of `COLUMN_STEP`; else at column 0, with a multiple of `step` rows if there are many.
     """
     n_rows, n = out.shape
     mirrored = symmetric and row_cost > _WORTH_MIRRORING * n and n > 6 * COLUMN_STEP
@@ -101,5 +101,5 @@ def fill_pairs(
     if mirrored:
         run_tasks(lambda first: fill(first, min(first + step, n)), range(0, n, step))
     else:
-        map_blocks(fill, n_rows, row_cost, step)
+        map_blocks(fill, n_rows, row_cost, min(step, -(-n_rows // 2)))
     return out

@@ -176,7 +176,7 @@ class _PartitionedLloyd:
         if inertia < self._inertia_at_last_refill and (count := len(far.labels)):
             self._inertia_at_last_refill = inertia
             rows, weights = frozen(far.points), frozen(far.weights)
-            self.means.transfer(rows, weights, far.labels.copy(), empty[:count], count)
+            self.means.transfer(rows, weights, far.labels.copy(), empty[:count])
 
 
 class Result(NamedTuple):

@@ -44,7 +44,7 @@ def product_matrix(X: Matrix, Y: Matrix, finish: Finish | None = None) -> Array:
         rows, others, step = frozen(X, dtype), frozen(Y, dtype), PRODUCT_ROWS
 
     def measure(first: int, left: int, block: Array) -> None:
-        part = row_range(rows, first, first + len(block))
+        part: Any = row_range(rows, first, first + len(block))
         if sparse:
             index.overlaps(part, 2.0, block)
         elif tiled:

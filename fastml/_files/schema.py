@@ -255,7 +255,9 @@ _UNSUPERVISED = {
 }
 
 _ROWS = {"_fit_X": _matrix("rows", "features")}
-_NEIGHBOURHOOD = _ROWS | {
+_NEIGHBOURHOOD = {
+    # Gaps are for "nan_euclidean"; under any other metric, the first query refuses them.
+    "_fit_X": _ROWS["_fit_X"] | floats("rows", "features"),
     "n_samples_fit_": size("rows"),
     "effective_metric_": allowed(METRIC),
     "effective_metric_params_": instance(dict),

@@ -155,7 +155,7 @@ def sift_codes(
 def _bias(asked: Codes, estimates: Estimates, found: Found, i: int, p: float) -> int:
     """The query's norm less the first score that is out of reach."""
     limit = minimum(estimate_limit(estimates, found, i, p), BEYOND_THE_BALL - 1.0)
-    return peek(asked.norms, i) - 1 - int(limit)  # type: ignore[no-any-return]
+    return peek(asked.norms, i) - 1 - int(limit)
 
 
 @kernel

@@ -38,16 +38,19 @@ class KMeans(BaseKMeans):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of centres.
     init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable
         A callable is given ``(X, n_clusters, random_state=...)`` and returns the centres.
     n_init : "auto" or int, default="auto"
         Starts to try; "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300
+        The most iterations from one start.
     tol : float, default=1e-4
         Stop once the centres' squared moves sum to this share of the features' mean variance.
     verbose : int, default=0
         Print the inertia at each iteration.
     random_state : int, RandomState or None
+        Draws the starts; a seed gives the same ones as in scikit-learn.
     copy_x : bool, default=True
         Without effect: X is neither copied nor changed.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
@@ -64,6 +67,10 @@ class KMeans(BaseKMeans):
     inertia_ : float
         The weighted sum of squared distances to the nearest centre.
     n_iter_ : int
+        Iterations from the best start.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------
@@ -180,8 +187,22 @@ def kmeans_plusplus(
 ) -> tuple[Array, Array]:
     """Choose starting centres by greedy k-means++, and return them with their row indices.
 
-    Each centre is the best of `n_local_trials` draws, by default ``2 + log(n_clusters)``.
-    `x_squared_norms` only saves time in scikit-learn, and is not needed here.
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n_samples, n_features)
+    n_clusters : int
+    sample_weight : array of shape (n_samples,), optional
+        A row of weight 0 is never chosen.
+    x_squared_norms : array, optional
+        Only saves time in scikit-learn, and is not read here.
+    random_state : int, RandomState or None
+    n_local_trials : int, optional
+        Each centre is the best of so many draws, by default ``2 + log(n_clusters)``.
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+    indices : ndarray of shape (n_clusters,)
 
     Examples
     --------

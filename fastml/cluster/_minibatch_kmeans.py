@@ -29,6 +29,7 @@ class MiniBatchKMeans(BaseKMeans):
     max_iter : int, default=100
         The most passes over the data.
     batch_size : int, default=1024
+        Rows drawn for each step.
     compute_labels : bool, default=True
         Label all rows at the end. Without it, `inertia_` is estimated from the last batches.
     tol : float, default=0.0
@@ -44,10 +45,18 @@ class MiniBatchKMeans(BaseKMeans):
 
     Attributes
     ----------
-    cluster_centers_, labels_, inertia_, n_iter_
-        As for `KMeans`.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Only with `compute_labels`.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre.
+    n_iter_ : int
+        Passes over the data, rounded up. `partial_fit` does not set it.
     n_steps_ : int
         Batches learnt from.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------

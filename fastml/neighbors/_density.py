@@ -37,6 +37,10 @@ class KernelDensity(Estimator):
     Attributes
     ----------
     bandwidth_ : float
+        The bandwidth as a number.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------

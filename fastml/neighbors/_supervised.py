@@ -95,6 +95,9 @@ class KNeighborsClassifier(ClassifierMixin, _Voters):
     effective_metric_ : str or callable
     effective_metric_params_ : dict
     n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------
@@ -171,6 +174,9 @@ class KNeighborsRegressor(RegressorMixin, _Voters):
     effective_metric_ : str or callable
     effective_metric_params_ : dict
     n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------

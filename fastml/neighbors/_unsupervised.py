@@ -25,17 +25,20 @@ class NearestNeighbors(BaseNeighbors):
     Parameters
     ----------
     n_neighbors : int, default=5
+        The default of `kneighbors`.
     radius : float, default=1.0
+        The default of `radius_neighbors`.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
         Left to fastml, as is `leaf_size`. All methods give the same result.
     leaf_size : int, default=30
     metric : str or callable, default="minkowski"
-        "euclidean", "manhattan", "chebyshev", "minkowski" and "cosine" have fast paths, dense and
-        sparse. Also "precomputed", most names of `scipy.spatial.distance`, or a function of two
-        rows.
+        "euclidean", "manhattan", "chebyshev", "minkowski" and "cosine" take sparse rows too. Also
+        "haversine" (latitude and longitude in radians), "nan_euclidean" (rows with gaps),
+        "precomputed", most names of `scipy.spatial.distance`, or a function of two rows.
     p : float, default=2
         The order of the Minkowski metric.
     metric_params : dict or None
+        Parameters of the metric, such as `w`, `V` or `VI`.
     n_jobs : int or None
         Threads; None means all.
 
@@ -44,6 +47,9 @@ class NearestNeighbors(BaseNeighbors):
     effective_metric_ : str or callable
     effective_metric_params_ : dict
     n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------

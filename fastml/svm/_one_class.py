@@ -52,6 +52,11 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         0, or 1 if the fit ended with a warning before it converged.
     offset_ : ndarray of shape (1,)
         `score_samples` less `decision_function`.
+    shape_fit_ : tuple of int
+        The shape of the training X.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------

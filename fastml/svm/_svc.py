@@ -82,6 +82,11 @@ class SVC(ClassifierMixin, KernelMachine):
         The sigmoids' slopes and shifts; empty without `probability`.
     fit_status_ : int
         0, or 1 if the fit ended with a warning before it converged.
+    shape_fit_ : tuple of int
+        The shape of the training X.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
 
     Examples
     --------
