@@ -137,11 +137,12 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     coef_init : array of shape (n_features,) or (n_targets, n_features), optional
         Where the first solve starts.
     return_n_iter : bool, default=False
+        Also return each solve's iterations.
     verbose : bool or int, default=False
         Print how each solve ended.
     sample_weight, positive, tol, max_iter
         As in `Lasso`.
-    precompute, Xy, copy_X, selection, random_state
+    precompute, Xy, copy_X, check_input, selection, random_state
         Left to fastml.
 
     Returns
@@ -177,8 +178,11 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
     Parameters
     ----------
     alpha : float, default=1.0
+        The strength of the penalty.
     l1_ratio : float, default=0.5
+        The share of L1 in it.
     fit_intercept : bool, default=True
+        Whether the model has a constant term, which is not penalised.
     precompute : bool or array, default=False
         Left to fastml, which forms the products of columns that it needs.
     max_iter : int, default=1000
@@ -193,6 +197,7 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
     positive : bool, default=False
         Allow no negative coefficient.
     random_state : int, RandomState or None
+        Without effect.
     selection : {"cyclic", "random"}, default="cyclic"
         Left to fastml, which needs no random numbers.
 
@@ -204,6 +209,8 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
     dual_gap_ : float or ndarray of shape (n_targets,)
         A bound on how far the objective lies above its minimum.
     n_iter_ : int or list of int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -299,13 +306,30 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
+        """`coef_` as a CSR matrix, with a row for each target."""
         return csr_result(np.atleast_2d(self.coef_))
 
 
 class Lasso(ElasticNet):
     """Least squares with an L1 penalty: ``mean((y - Xw - b)²) / 2 + alpha * |w|₁``.
 
-    Parameters and attributes are those of `ElasticNet` at ``l1_ratio=1``.
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty.
+    fit_intercept, precompute, copy_X, max_iter, tol, warm_start, positive, random_state, selection
+        As in `ElasticNet`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    sparse_coef_ : sparse matrix of shape (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    dual_gap_ : float or ndarray of shape (n_targets,)
+        A bound on how far the objective lies above its minimum.
+    n_iter_ : int or list of int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

@@ -61,6 +61,8 @@ class LassoCV(SparseRegressor):
     mse_path_ : ndarray of shape (n_alphas, n_folds)
     coef_, intercept_, dual_gap_, n_iter_
         Of the fit to all rows at `alpha_`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -145,6 +147,7 @@ class LassoCV(SparseRegressor):
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
+        """Routes `sample_weight` to this estimator, and other metadata to the splitter."""
         to_split = MethodMapping().add(caller="fit", callee="split")
         router = MetadataRouter(owner=self).add_self_request(self)
         return router.add(splitter=check_cv(self.cv), method_mapping=to_split)

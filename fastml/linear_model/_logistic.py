@@ -31,21 +31,25 @@ class LogisticRegression(CallbackSupportMixin, SoftmaxClassifier, Sparsifiable):
     C : float, default=1.0
         Smaller values regularise more; ``np.inf`` means no penalty.
     l1_ratio : float, default=0.0
+        The share of L1 in the penalty.
     dual : bool, default=False
         Left to fastml.
     tol : float, default=1e-4
         Stop once no slope of the mean loss plus penalty exceeds this, and a further step would gain
         less than this share of it.
     fit_intercept : bool, default=True
+        Whether the model has a constant term.
     intercept_scaling : float, default=1
         With ``solver="liblinear"`` and two classes, the intercept is penalised like the coefficient
         of a constant column of this height. Otherwise it is free.
     class_weight : dict, "balanced" or None
+        Factors on the rows' weights; "balanced" gives each class the same total.
     random_state : int, RandomState or None
         Without effect: the result is the same for every seed.
     solver : {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}, default="lbfgs"
         Left to fastml. Each allows every penalty.
     max_iter : int, default=100
+        The most Newton or quasi-Newton steps.
     verbose : int, default=0
         Print the objective at each iteration.
     warm_start : bool, default=False
@@ -57,6 +61,8 @@ class LogisticRegression(CallbackSupportMixin, SoftmaxClassifier, Sparsifiable):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     n_iter_ : ndarray of shape (1,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

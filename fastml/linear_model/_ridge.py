@@ -296,7 +296,7 @@ class RidgeCV(_RidgeModel):
         self, X: Matrix, y: Array, weights: Array | None, splits: list[Any], alphas: Array
     ) -> Iterator[list[float]]:
         Y, model = y.reshape(len(y), -1), Ridge(fit_intercept=self.fit_intercept)
-        scorer = get_scorer(self.scoring)
+        scorer = None if self.scoring is None else get_scorer(self.scoring)
         model.n_features_in_ = X.shape[1]
         splits = [tuple(np.arange(len(y))[rows] for rows in split) for split in splits]
         folds = Folds(X, Y, weights, bool(self.fit_intercept), splits, _WIDEST_SPARSE)

@@ -32,11 +32,13 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         `SGDRegressor`, each class against the rest; or "softmax", for multinomial logistic
         regression.
     penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
+        The penalty on the coefficients.
     alpha : float, default=1e-4
         The strength of the penalty. It also sets the "optimal" learning rate.
     l1_ratio : float, default=0.15
         The share of L1 in "elasticnet".
     fit_intercept : bool, default=True
+        Whether the model has a constant term, which is not penalised.
     max_iter : int, default=1000
         The most epochs that `fit` runs.
     tol : float or None, default=1e-3
@@ -50,12 +52,15 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     n_jobs : int or None, default=None
         A limit on the threads, which share the classes. None leaves it to `fastml.set_config`.
     random_state : int, RandomState or None
+        Seeds the order of the rows and the validation split.
     learning_rate : str, default="optimal"
         At step t, "constant" is `eta0`, "optimal" is ``1 / (alpha * (t + t0))``, and "invscaling"
         is ``eta0 / t**power_t``. "adaptive" divides `eta0` by 5 whenever progress stalls. "pa1"
         and "pa2" are the passive-aggressive rules, with `eta0` as their C.
     eta0 : float, default=0.01
+        The first learning rate of every schedule but "optimal".
     power_t : float, default=0.5
+        The exponent of "invscaling".
     early_stopping : bool, default=False
         Judge progress by the score on held-out rows, instead of by the objective.
     validation_fraction : float, default=0.1
@@ -63,6 +68,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     n_iter_no_change : int, default=5
         Stop after this many epochs in a row with no change.
     class_weight : dict, "balanced" or None, default=None
+        Factors on the rows' weights; against the rest, only on each class's own rows.
     warm_start : bool, default=False
         Let `fit` start from the present coefficients.
     average : bool or int, default=False
@@ -85,6 +91,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         The mean penalised loss met during each epoch of the last call, summed over the classes.
     validation_scores_ : list of float or None
         With `early_stopping`, the held-out score after each epoch.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -248,11 +256,13 @@ class SGDRegressor(LinearRegressor, BaseSGD):
     loss : str, default="squared_error"
         Or "huber", "epsilon_insensitive" or "squared_epsilon_insensitive".
     penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
+        The penalty on the coefficients.
     alpha : float, default=1e-4
         The strength of the penalty. It also sets the "optimal" learning rate.
     l1_ratio : float, default=0.15
         The share of L1 in "elasticnet".
     fit_intercept : bool, default=True
+        Whether the model has a constant term, which is not penalised.
     max_iter : int, default=1000
         The most epochs that `fit` runs.
     tol : float or None, default=1e-3
@@ -264,12 +274,15 @@ class SGDRegressor(LinearRegressor, BaseSGD):
     epsilon : float, default=0.1
         The threshold of "huber" and of the epsilon-insensitive losses.
     random_state : int, RandomState or None
+        Seeds the order of the rows and the validation split.
     learning_rate : str, default="invscaling"
         At step t, "constant" is `eta0`, "optimal" is ``1 / (alpha * (t + t0))``, and "invscaling"
         is ``eta0 / t**power_t``. "adaptive" divides `eta0` by 5 whenever progress stalls. "pa1"
         and "pa2" are the passive-aggressive rules, with `eta0` as their C.
     eta0 : float, default=0.01
+        The first learning rate of every schedule but "optimal".
     power_t : float, default=0.25
+        The exponent of "invscaling".
     early_stopping : bool, default=False
         Judge progress by the score on held-out rows, instead of by the objective.
     validation_fraction : float, default=0.1
@@ -297,6 +310,8 @@ class SGDRegressor(LinearRegressor, BaseSGD):
         The mean penalised loss met during each epoch of the last call.
     validation_scores_ : list of float or None
         With `early_stopping`, the held-out score after each epoch.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------

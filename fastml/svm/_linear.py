@@ -58,14 +58,17 @@ class LinearSVC(LinearClassifier, Sparsifiable, _LinearMachine):
     penalty : {"l2", "l1"}, default="l2"
         ``|w|² / 2`` or ``|w|₁``. "l1" needs the squared hinge.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        How far a row falls short of its margin, squared or not.
     dual : "auto" or bool, default="auto"
         Left to fastml.
     tol : float, default=1e-4
+        The accuracy at which the solver stops.
     C : float, default=1.0
         Smaller values regularise more.
     multi_class : {"ovr", "crammer_singer"}, default="ovr"
         Each class against the rest, or one joint hinge, which replaces `loss` and `penalty`.
     fit_intercept : bool, default=True
+        Whether the model has a constant term.
     intercept_scaling : float, default=1
         The intercept is penalised like the coefficient of a constant column of this height.
     class_weight : dict, "balanced" or None
@@ -76,6 +79,7 @@ class LinearSVC(LinearClassifier, Sparsifiable, _LinearMachine):
     random_state : int, RandomState or None
         Orders the rows where the dual is solved. It matters only within the tolerance.
     max_iter : int, default=1000
+        The most steps of a primal solver, or passes of the dual one.
 
     Attributes
     ----------
@@ -83,6 +87,8 @@ class LinearSVC(LinearClassifier, Sparsifiable, _LinearMachine):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,); 0.0 without `fit_intercept`
     n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
@@ -165,6 +171,7 @@ class LinearSVR(LinearRegressor, _LinearMachine):
     epsilon : float, default=0.0
         Errors up to this size cost nothing.
     loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        The error beyond `epsilon`, or its square.
     tol, C, fit_intercept, intercept_scaling, dual, verbose, random_state, max_iter
         As in `LinearSVC`.
 
@@ -173,6 +180,8 @@ class LinearSVR(LinearRegressor, _LinearMachine):
     coef_ : ndarray of shape (n_features,)
     intercept_ : ndarray of shape (1,); 0.0 without `fit_intercept`
     n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
 
     Examples
     --------
