@@ -266,3 +266,11 @@ def test_ridge_cv_passes_groups_to_the_splitter():
     splits = list(GroupKFold(5).split(X, y, groups))
     got = RidgeCV(cv=GroupKFold(5)).fit(X, y, groups=groups).best_score_
     assert_allclose(got, peer.RidgeCV(cv=splits).fit(X, y).best_score_)
+
+
+def test_ridge_iterates_on_a_few_hundred_wide_sparse_rows():
+    X = sp.random_array((400, 600), density=0.02, format="csr", rng=0)
+    y = np.random.default_rng(0).normal(size=400)
+    model = Ridge(tol=1e-10).fit(X, y)
+    assert model.solver_ == "sparse_cg"
+    assert_allclose(model.coef_, Ridge().fit(X.toarray(), y).coef_, atol=1e-8)

@@ -7,7 +7,16 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from fastml._engines.matrix import frozen, row_length
-from fastml._kernels.coordinate_descent import CYCLE, Columns, Gram, column_moments, descend, jump
+from fastml._kernels.coordinate_descent import (
+    CYCLE,
+    EXTRAPOLATE,
+    JUMP,
+    SWEEP,
+    Columns,
+    Gram,
+    column_moments,
+    descend,
+)
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.interrupts import interruptible
 from fastml._runtime.pool import checkpoint
@@ -65,21 +74,23 @@ class Descent:
         # By then the sweeps have cost about as much as a Cholesky factor would.
         patience = CYCLE * (4 + len(self.coef) // 100)
         sweeps, next_solve = 0, patience if isinstance(self.model, Gram) else max_sweeps
+        phase = SWEEP
         while True:
             stop = min(sweeps + self._sweeps_per_call, next_solve, max_sweeps)
             sweeps, self.loss, self.gap, finished = interruptible(
                 self._sweep_cost, descend, *self._shape, *penalty, self.coef, self.loss,
-                *self._scratch, *accuracy, sweeps, stop,
+                *self._scratch, *accuracy, sweeps, stop, phase,
             )  # fmt: skip
             if finished or sweeps == max_sweeps:
                 return sweeps, finished
             checkpoint()
+            phase = SWEEP if sweeps % CYCLE else EXTRAPOLATE
             if sweeps == next_solve:
-                self._solve_on_support(penalty)
-                next_solve += patience
+                self._scratch[0][0] = self._solve_on_support(penalty)
+                phase, next_solve = JUMP, next_solve + patience
 
-    def _solve_on_support(self, penalty: Penalty) -> None:
-        """Active-set steps, which collinear columns do not slow down as they do sweeps."""
+    def _solve_on_support(self, penalty: Penalty) -> Array:
+        """Where active-set steps lead, which collinear columns do not slow as they do sweeps."""
         model, diagonal, shares = self._shape
         assert isinstance(model, Gram)
         support = np.flatnonzero((self.coef != 0) & (diagonal > 0))
@@ -105,11 +116,9 @@ class Descent:
             hessian = hessian.take(kept, 0).take(kept, 1)
             if not len(free):
                 break
-        target = self._scratch[0]
-        target[0] = self.coef
-        target[0, support] = np.maximum(w, 0) if penalty.positive else w
-        self.loss += jump(*self._shape, penalty.l1, penalty.l2, self.coef, target)
-        target[:] = self.coef  # the iterates before the jump are no guide to extrapolation
+        target = self.coef.copy()
+        target[support] = np.maximum(w, 0) if penalty.positive else w
+        return target
 
 
 class ColumnDescent(Descent):

@@ -24,6 +24,7 @@ from fastml._kernels.dual_descent import (
 )
 from fastml._kernels.losses import HINGE, INSENSITIVE, SQUARED, Loss
 from fastml._kernels.rows import Array, Matrix
+from fastml._kernels.sgd_rows import shuffle_rows
 from fastml._runtime.pool import checkpoint, map_blocks
 from fastml._runtime.progress import Progress
 from fastml._runtime.simd import aligned_zeros
@@ -49,13 +50,14 @@ def _sweep_until(
     `tol` bounds the largest violation, or the mean. `after_sweep` may move the scores, and returns
     by how much.
     """
-    order, random = rows.copy(), np.random.default_rng(seed)
+    order, sweeps = rows.astype(np.int32), 0
     size = int(_CALL_NANOSECONDS / row_cost) + 1
     count, worst, visits, checked = len(rows), math.inf, 0, math.inf
     with Progress("dual descent", unit="sweep") as progress:
         while visits < stopping.max_iter * len(rows):
             kept, beyond, worst, summed = 0, worst / 20, 0.0, 0.0
-            random.shuffle(order[:count])
+            sweeps += 1
+            shuffle_rows(frozen(order[:count].copy()), seed << 31 ^ sweeps, order)
             for start in range(0, count, size):
                 kept, largest, part = sweep(order, beyond, start, min(start + size, count), kept)
                 worst, summed = max(worst, largest), summed + part

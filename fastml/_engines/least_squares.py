@@ -34,6 +34,7 @@ from fastml._engines.scatter import (
 from fastml._engines.sparse_least_squares import conjugate_gradients, positive_descent
 from fastml._kernels.rows import Array, Csr, Matrix
 
+_MOST_FACTORED_ROWS = 300
 _REFINE_FROM = 1e6  # a condition number, or the ratio of the total to the residual squares
 
 
@@ -53,6 +54,11 @@ class Problem:
     @property
     def needs_iteration(self) -> bool:
         return not (self.is_tall or may_copy(self.X))
+
+    @property
+    def is_slow_to_factor(self) -> bool:
+        """Beside the few iterations that a penalty leaves to do."""
+        return isinstance(self.X, Csr) and not self.is_tall and self.n_rows > _MOST_FACTORED_ROWS
 
     @cached_property
     def means(self) -> tuple[Array, Array]:
@@ -280,7 +286,7 @@ def solve(
     `cutoff` drops singular values of the scaled columns below that share of the largest. `tol` and
     `max_iter` matter only for sparse data that is too large to factor.
     """
-    if problem.needs_iteration:
+    if problem.needs_iteration or (penalty and problem.is_slow_to_factor):
         iterate = positive_descent if positive else conjugate_gradients
         design, columns, targets = problem.design, problem.columns(penalty), problem.centred_targets
         runs = [iterate(design, columns, y[:, None], penalty, tol, max_iter) for y in targets.T]

@@ -16,7 +16,7 @@ from fastml._runtime.progress import Progress
 _FEWEST_ADMITTED = 300
 _LARGEST_GRAM = 1500
 # Curvature added to every row while much is left to gain, or rare columns would overshoot.
-_DAMPING = 0.01
+_DAMPING = 0.02
 
 
 def _descent(

@@ -9,7 +9,7 @@ from fastml._kernels.linear import row_dot
 from fastml._kernels.losses import Loss, evaluate, softmax_loss
 from fastml._kernels.pairwise import PANEL_REGISTERS, TILE_ROWS, dot_tile
 from fastml._kernels.products import add_row
-from fastml._kernels.rows import Array, Matrix
+from fastml._kernels.rows import Array, Matrix, to_index
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import (
     convert,
@@ -53,7 +53,7 @@ def single_output_pass(
     for first in range(start, stop, len(run)):
         count = min(len(run), stop - first)
         for i in range(count):
-            poke(run, i, row_dot(X, first + i, theta, 0) + peek(theta, width))
+            poke(run, i, row_dot(X, first + i, theta, to_index(0)) + peek(theta, width))
         result += single_output_losses(loss, targets, weights, curvatures, run, first, count)
         slopes = 0.0
         for i in range(count):

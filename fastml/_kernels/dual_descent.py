@@ -8,10 +8,10 @@ import numpy as np
 
 from fastml._kernels.linear import row_dot
 from fastml._kernels.products import add_row
-from fastml._kernels.rows import Array, Matrix, row_span, values
+from fastml._kernels.rows import Array, Matrix, row_span, to_index, values
 from fastml._kernels.sgd_rows import fetch_row
 from fastml._runtime.jit import kernel
-from fastml._runtime.simd import peek, prefetch
+from fastml._runtime.simd import maximum, minimum, peek, poke, prefetch
 
 # The fields of a row's record, which fills one cache line.
 TARGET, LOWER, UPPER, RIDGE, NORM, DUAL, RECORD = 0, 1, 2, 3, 4, 5, 8
@@ -39,26 +39,30 @@ def sweep_rows(
     """
     width, worst, summed = X.shape[1], 0.0, 0.0
     for position in range(start, stop):
-        i, later = peek(order, position), peek(order, min(position + 2, stop - 1))
+        i = to_index(peek(order, position))
+        later = to_index(peek(order, minimum(position + 2, stop - 1)))
         prefetch(records, later * RECORD)
-        fetch_row(X, later, peek(order, min(position + 6, stop - 1)))
-        old, lower, upper = records[i, DUAL], records[i, LOWER], records[i, UPPER]
-        slope = row_dot(X, i, theta, 0) + theta[width] + records[i, RIDGE] * old
-        slope -= records[i, TARGET]
+        fetch_row(X, later, to_index(peek(order, minimum(position + 6, stop - 1))))
+        at = i * RECORD
+        old, ridge = peek(records, at + DUAL), peek(records, at + RIDGE)
+        lower, upper = peek(records, at + LOWER), peek(records, at + UPPER)
+        slope = row_dot(X, i, theta, to_index(0)) + peek(theta, width)
+        slope += ridge * old - peek(records, at + TARGET)
         rising = slope + (epsilon if old >= 0 else -epsilon) if old < upper else np.inf
         falling = (epsilon if old <= 0 else -epsilon) - slope if old > lower else np.inf
-        violation = -min(rising, falling)
-        if violation >= -shrink_beyond:
-            order[position], order[kept] = order[kept], i
-            kept += 1
+        violation = -minimum(rising, falling)
+        poke(order, position, peek(order, kept))
+        poke(order, kept, i)
+        kept += violation >= -shrink_beyond
         if violation > 0:
-            worst, curvature = max(worst, violation), records[i, NORM] + records[i, RIDGE]
-            summed, pull = summed + violation, curvature * old - slope
-            excess = abs(pull) - epsilon
-            new = np.copysign(excess, pull) / curvature if excess > 0 else 0.0
-            records[i, DUAL] = new = min(max(new, lower), upper)
-            add_row(X, i, new - old, theta, 0)
-            theta[width] += (new - old) * bias * bias
+            worst, summed = maximum(worst, violation), summed + violation
+            curvature = peek(records, at + NORM) + ridge
+            pull = curvature * old - slope
+            new = np.copysign(maximum(abs(pull) - epsilon, 0.0), pull) / curvature
+            new = minimum(maximum(new, lower), upper)
+            poke(records, at + DUAL, new)
+            add_row(X, i, new - old, theta, to_index(0))
+            poke(theta, width, peek(theta, width) + (new - old) * bias * bias)
     return kept, worst, summed
 
 
@@ -70,7 +74,7 @@ def sweep_classes(
     """`sweep_rows` for a row's duals of all classes, which sum to 0; only its own is positive."""
     (n_classes, length), worst, summed = theta.shape, 0.0, 0.0
     for position in range(start, stop):
-        i = peek(order, position)
+        i = to_index(peek(order, position))
         own, highest, lowest = codes[i], -np.inf, np.inf
         for k in range(n_classes):
             slope = row_dot(X, i, theta, k * length) + theta[k, length - 1] + (k != own)
@@ -100,7 +104,7 @@ def sweep_classes(
         for k in range(n_classes):
             new = (k == own) * costs[i] - max(scratch[k] - level, 0.0) / norms[i]
             if new != duals[i, k]:
-                add_row(X, i, new - duals[i, k], theta[k], 0)
+                add_row(X, i, new - duals[i, k], theta[k], to_index(0))
                 theta[k, length - 1] += (new - duals[i, k]) * bias * bias
                 duals[i, k] = new
     return kept, worst, summed

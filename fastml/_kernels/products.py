@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._kernels.linear import row_dot
-from fastml._kernels.rows import Array, Csr, Matrix, column_at, is_dense, row_span, values
+from fastml._kernels.rows import Array, Csr, Matrix, column_at, is_dense, row_span, to_index, values
 from fastml._runtime.jit import inline, kernel
 from fastml._runtime.simd import fma, lanes, load_as, peek, poke, prefetch, store, zeros
 
@@ -39,10 +39,10 @@ def sweep_rows(
     for i in range(start, stop):
         result = shift + (peek(given, i) if len(given) else 0.0)
         if len(vector):
-            result += row_dot(X, i, vector, 0)
+            result += row_dot(X, i, vector, to_index(0))
         poke(results, i, result)
         if len(sums):
-            add_row(X, i, result * (peek(weights, i) if len(weights) else 1.0), sums, 256)
+            add_row(X, i, result * (peek(weights, i) if len(weights) else 1.0), sums, to_index(256))
 
 
 @kernel
