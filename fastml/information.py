@@ -1,16 +1,4 @@
-"""Entropy and its relatives, with 0 log 0 = 0.
-
-The functions share three parameters.
-
-from_samples : bool, default=False
-    False: the input is a distribution, as probabilities or counts, which are divided by their sum.
-    True: it holds observed values, of any label type; each row of a 2-D array is one value.
-sample_weight : array of shape (n_samples,) or None
-    Only with `from_samples`.
-unit : {"nats", "bits"}, default="nats"
-
-A function of two variables takes their joint table, with x along the rows, or samples of each.
-"""
+"""Entropy and its relatives, of distributions or of samples, with 0 log 0 = 0."""
 
 import math
 from typing import Any
@@ -143,6 +131,13 @@ def self_information(
 ) -> Any:
     """-log p for each probability, taken as it is; or for each sample, from its frequency.
 
+    Parameters
+    ----------
+    p : array-like
+        Probabilities, or with `from_samples` observed values.
+    from_samples, sample_weight, unit
+        As for `entropy`.
+
     Examples
     --------
     >>> from fastml.information import self_information
@@ -164,6 +159,16 @@ def entropy(
 ) -> float:
     """-Σ p log p, over all entries of a table of any shape.
 
+    Parameters
+    ----------
+    p : array-like
+        Probabilities or counts, which are divided by their sum.
+    from_samples : bool, default=False
+        Whether `p` holds observed values instead, of any type; a row of a matrix is one value.
+    sample_weight : array of shape (n_samples,) or None
+        Only with `from_samples`.
+    unit : {"nats", "bits"}, default="nats"
+
     Examples
     --------
     >>> from fastml.information import entropy
@@ -178,6 +183,11 @@ def entropy(
 def gini_impurity(p: Any, *, from_samples: bool = False, sample_weight: Any = None) -> float:
     """1 - Σ p²: the chance that two draws differ.
 
+    Parameters
+    ----------
+    p, from_samples, sample_weight
+        As for `entropy`.
+
     Examples
     --------
     >>> from fastml.information import gini_impurity
@@ -190,6 +200,13 @@ def gini_impurity(p: Any, *, from_samples: bool = False, sample_weight: Any = No
 
 def cross_entropy(p: Any, q: Any, *, from_samples: bool = False, unit: str = "nats") -> float:
     """-Σ p log q, which is infinite if q rules out what p allows. Samples may differ in number.
+
+    Parameters
+    ----------
+    p, q : array-like
+        Each as for `entropy`. Two pandas series or frames are matched by label.
+    from_samples, unit
+        As for `entropy`.
 
     Examples
     --------
@@ -205,6 +222,11 @@ def cross_entropy(p: Any, q: Any, *, from_samples: bool = False, unit: str = "na
 
 def kl_divergence(p: Any, q: Any, *, from_samples: bool = False, unit: str = "nats") -> float:
     """Σ p log(p / q): the `cross_entropy` less the entropy of p.
+
+    Parameters
+    ----------
+    p, q, from_samples, unit
+        As for `cross_entropy`.
 
     Examples
     --------
@@ -226,6 +248,15 @@ def joint_entropy(
 ) -> float:  # fmt: skip
     """H(X, Y). For more variables, give `entropy` their table or their columns of samples.
 
+    Parameters
+    ----------
+    x, y : array-like
+        A joint table as `x`, with its values along the rows; or samples of each.
+    from_samples : bool, default=False
+        Whether they are samples.
+    sample_weight, unit
+        As for `entropy`.
+
     Examples
     --------
     >>> from fastml.information import joint_entropy
@@ -240,6 +271,11 @@ def conditional_entropy(
     unit: str = "nats",
 ) -> float:  # fmt: skip
     """H(Y | X): what is left of the entropy of the columns, y, once the row, x, is known.
+
+    Parameters
+    ----------
+    x, y, from_samples, sample_weight, unit
+        As for `joint_entropy`.
 
     Examples
     --------
@@ -258,6 +294,11 @@ def mutual_information(
 ) -> float:  # fmt: skip
     """I(X; Y) = H(Y) - H(Y | X). `information_gain` is its name when x splits the labels y.
 
+    Parameters
+    ----------
+    x, y, from_samples, sample_weight, unit
+        As for `joint_entropy`.
+
     Examples
     --------
     >>> from fastml.information import mutual_information
@@ -275,6 +316,11 @@ def gain_ratio(
     x: Any, y: Any = None, *, from_samples: bool = False, sample_weight: Any = None
 ) -> float:
     """Quinlan's information gain over the entropy of the split x; 0 if x is constant.
+
+    Parameters
+    ----------
+    x, y, from_samples, sample_weight
+        As for `joint_entropy`.
 
     Examples
     --------
@@ -299,6 +345,13 @@ def gaussian_entropy(covariance: Any, *, from_samples: bool = False, unit: str =
     """log det(2πe Σ) / 2, for a variance, a vector of variances or a covariance matrix.
 
     With `from_samples`, Σ is the unbiased covariance of the rows. A singular Σ gives -inf.
+
+    Parameters
+    ----------
+    covariance : float, or array of shape (n_features,) or (n_features, n_features)
+    from_samples : bool, default=False
+        Whether `covariance` holds samples instead, one in each row.
+    unit : {"nats", "bits"}, default="nats"
 
     Examples
     --------
@@ -330,6 +383,12 @@ def differential_entropy(X: Any, *, n_neighbors: int = 3, unit: str = "nats") ->
 
     Columns are scaled to unit variance first, and the scales' logarithms added back, so that mixed
     units do not bias the estimate. A constant column gives -inf.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples,) or (n_samples, n_features)
+    n_neighbors : int, default=3
+    unit : {"nats", "bits"}, default="nats"
 
     Examples
     --------

@@ -41,6 +41,14 @@ class TransitionTable(NamedTuple):
 
     All but `start` broadcast to (states, actions, outcomes). With the usual array P[s, a, s'],
     pass ``next_states=np.arange(n_states)``. `start` is a state, or a distribution over them.
+
+    Parameters
+    ----------
+    probabilities, next_states, rewards : array-like
+        Of each outcome.
+    terminated : array-like of bool, default=False
+        Whether an outcome ends the episode.
+    start : int or array of shape (n_states,), default=0
     """
 
     probabilities: Any
@@ -64,7 +72,13 @@ class TransitionTable(NamedTuple):
 
 
 class QTable(NamedTuple):
-    """Action values and visit counts by (state, action), and each training episode's return."""
+    """Action values and visit counts by (state, action), and each training episode's return.
+
+    Attributes
+    ----------
+    q, visits : ndarray of shape (n_states, n_actions)
+    returns : ndarray of shape (n_episodes,)
+    """
 
     q: Array
     visits: Array
@@ -207,7 +221,14 @@ def q_learning_from_log(
 
     States and actions are numbered from 0; their counts default to the highest seen plus one. An
     action that the log never takes in a state has the value -inf there, unless none is taken.
-    Other parameters are those of `q_learning`.
+
+    Parameters
+    ----------
+    states, actions, rewards, next_states, terminated : array of shape (n_steps,)
+    n_passes : int, default=100
+    n_states, n_actions : int, optional
+    discount, learning_rate, random_state
+        As for `q_learning`.
 
     Examples
     --------
@@ -243,6 +264,8 @@ def q_learning_from_log(
 def discounted_return(rewards: Any, discount: float) -> float:
     """The sum of ``discount**t * rewards[t]`` over one episode.
 
+    Examples
+    --------
     >>> from fastml.reinforcement import discounted_return
     >>> discounted_return([1, 0, 4], 0.5)
     2.0

@@ -59,6 +59,7 @@ class SelfTrainingClassifier(ClassifierMixin, Wrapper):
         The round in which each row got its label: 0 if given, -1 if never.
     n_iter_ : int
     termination_condition_ : {"max_iter", "no_change", "all_labeled"}
+    n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -20,7 +20,7 @@ from fastml._engines.row_sums import sum_pieces, sum_rows, total
 from fastml._kernels.rows import Array
 
 _EPSILON = np.finfo(np.float64).eps
-_MOST_CANCELLATION = 100
+_MOST_CANCELLATION, _FEW_ROWS = 100, 100
 
 
 def hits_and_total(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[float, float]:
@@ -95,7 +95,9 @@ class Errors:
         # Counted from a row that has weight, so that a constant target gives exactly zero.
         known = self.true[0 if self.weights is None else self.weights.argmax()]
         residual, shift, squares = self._about(known)
-        if (squares > _MOST_CANCELLATION * (squares - shift**2)).any():  # that row is an outlier
+        # Again if that row is an outlier, or for an example whose every digit a reader may check.
+        cancels = (squares > _MOST_CANCELLATION * (squares - shift**2)).any()
+        if cancels or len(self.true) < _FEW_ROWS:
             _, shift, squares = self._about(known + shift)
         variance = squares - shift**2
         if len(self.true) < 2:

@@ -57,6 +57,7 @@ class MinimumLossClassifier(_WrappedClassifier):
     estimator_ : the fitted copy
     classes_ : ndarray of shape (n_classes,)
     loss_ : ndarray of shape (n_classes, n_classes)
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -111,6 +112,7 @@ class RejectOptionClassifier(_WrappedClassifier):
     estimator_ : the fitted copy
     classes_ : ndarray of shape (n_classes,)
     reject_label_ : str or number
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -179,6 +181,7 @@ class PriorCorrectedClassifier(_WrappedClassifier):
     ----------
     estimator_ : the fitted copy
     classes_, priors_, training_priors_ : ndarray of shape (n_classes,)
+    n_features_in_, feature_names_in_
 
     Examples
     --------

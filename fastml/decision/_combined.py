@@ -69,6 +69,7 @@ class CombinedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     columns_ : list of ndarray
     classes_, priors_ : ndarray of shape (n_classes,)
     training_priors_ : ndarray of shape (n_estimators, n_classes)
+    n_features_in_, feature_names_in_
 
     Examples
     --------

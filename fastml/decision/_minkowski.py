@@ -62,6 +62,7 @@ class MinkowskiRegressor(RegressorMixin, Wrapper):
     estimator_ : the fitted copy
     values_ : ndarray
         The target's value for each of its classes.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

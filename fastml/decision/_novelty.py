@@ -16,6 +16,12 @@ _CONTAMINATION = params.real(0, 0.5)
 def novelty_threshold(log_densities: Any, contamination: float = 0.05) -> float:
     """Return the log density that a share `contamination` of ordinary cases fall below.
 
+    Parameters
+    ----------
+    log_densities : array of shape (n_samples,)
+        Of ordinary cases.
+    contamination : float, default=0.05
+
     Examples
     --------
     >>> from fastml.decision import novelty_threshold
@@ -48,6 +54,7 @@ class NoveltyDetector(OutlierMixin, Wrapper):
     estimator_ : the fitted copy
     offset_ : float
         The threshold in use.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -27,6 +27,11 @@ def expected_loss(posteriors: Any, loss: Any) -> Array:
     ``loss[k, j]`` is the cost of decision j when the truth is class k: **rows are truths and
     columns are decisions**, as in a confusion matrix. There may be more decisions than classes.
 
+    Parameters
+    ----------
+    posteriors : array of shape (n_classes,) or (n_samples, n_classes)
+    loss : array of shape (n_classes, n_decisions)
+
     Examples
     --------
     >>> from fastml.decision import expected_loss
@@ -39,6 +44,11 @@ def expected_loss(posteriors: Any, loss: Any) -> Array:
 
 def minimum_loss(posteriors: Any, loss: Any) -> Any:
     """Return the column of `loss` with the least `expected_loss`; of equals, the first.
+
+    Parameters
+    ----------
+    posteriors : array of shape (n_classes,) or (n_samples, n_classes)
+    loss : array of shape (n_classes, n_decisions)
 
     Examples
     --------
@@ -61,6 +71,11 @@ def _confidence(posteriors: Any) -> tuple[Array, Array]:
 
 def reject(posteriors: Any, threshold: float) -> Any:
     """Return the likeliest class, or -1 where its posterior is below `threshold`.
+
+    Parameters
+    ----------
+    posteriors : array of shape (n_classes,) or (n_samples, n_classes)
+    threshold : float in [0, 1]
 
     Examples
     --------
@@ -127,6 +142,11 @@ def reweigh(logs: Sequence[Array], trained: Sequence[Array], priors: Array) -> A
 
 def correct_priors(posteriors: Any, training_priors: Any, priors: Any) -> Array:
     """Return the posteriors under the class `priors` met in use, from those under training's.
+
+    Parameters
+    ----------
+    posteriors : array of shape (n_classes,) or (n_samples, n_classes)
+    training_priors, priors : array of shape (n_classes,)
 
     Examples
     --------

@@ -51,6 +51,7 @@ class SequentialFeatureSelector(SelectorMixin, Wrapper):
     ----------
     support_ : ndarray of shape (n_features,)
     n_features_to_select_ : int
+    n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -41,6 +41,13 @@ def accuracy_score(
 ) -> float:
     """The share of rows whose label, or whole set of labels, is right; or their total weight.
 
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_samples,), or a dense or sparse multilabel indicator
+    normalize : bool, default=True
+        False gives the total.
+    sample_weight : array of shape (n_samples,) or None
+
     Examples
     --------
     >>> from fastml.metrics import accuracy_score
@@ -56,6 +63,11 @@ def zero_one_loss(
     y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None
 ) -> float:
     """The share of rows that are wrong, or their total weight.
+
+    Parameters
+    ----------
+    y_true, y_pred, normalize, sample_weight
+        As for `accuracy_score`.
 
     Examples
     --------

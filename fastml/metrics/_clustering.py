@@ -34,6 +34,11 @@ def _pairs(sizes: Array) -> int:
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
     """The share of pairs that two labellings treat alike, rescaled to be 0 by chance.
 
+    Parameters
+    ----------
+    labels_true, labels_pred : array of shape (n_samples,)
+        Labels of any type, whose names do not matter.
+
     Examples
     --------
     >>> from fastml.metrics import adjusted_rand_score
@@ -50,6 +55,13 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
 
 def mutual_info_score(labels_true: Any, labels_pred: Any, *, contingency: Any = None) -> float:
     """The mutual information of two labellings in nats, or of a dense or sparse table of counts.
+
+    Parameters
+    ----------
+    labels_true, labels_pred : array of shape (n_samples,)
+        Labels of any type, whose names do not matter.
+    contingency : matrix or None
+        The counts of each pair of labels. With it, the labellings are ignored.
 
     Examples
     --------
@@ -79,6 +91,12 @@ def normalized_mutual_info_score(
 ) -> float:
     """Mutual information over the "min", "geometric", "arithmetic" or "max" of the two entropies.
 
+    Parameters
+    ----------
+    labels_true, labels_pred : array of shape (n_samples,)
+        Labels of any type, whose names do not matter.
+    average_method : {"min", "geometric", "arithmetic", "max"}, default="arithmetic"
+
     Examples
     --------
     >>> from fastml.metrics import normalized_mutual_info_score
@@ -92,6 +110,12 @@ def adjusted_mutual_info_score(
     labels_true: Any, labels_pred: Any, *, average_method: str = "arithmetic"
 ) -> float:
     """`normalized_mutual_info_score`, rescaled to be 0 by chance.
+
+    Parameters
+    ----------
+    labels_true, labels_pred : array of shape (n_samples,)
+        Labels of any type, whose names do not matter.
+    average_method : {"min", "geometric", "arithmetic", "max"}, default="arithmetic"
 
     Examples
     --------

@@ -65,8 +65,14 @@ def roc_curve(
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """False positive rates, true positive rates, and thresholds that fall from infinity.
 
-    `pos_label` may be None for labels in {0, 1} or {-1, 1}. `drop_intermediate` leaves out points
-    in the middle of a straight stretch.
+    Parameters
+    ----------
+    y_true, y_score : array of shape (n_samples,)
+    pos_label : label or None
+        None is 1, for labels in {0, 1} or {-1, 1}.
+    sample_weight : array of shape (n_samples,) or None
+    drop_intermediate : bool, default=True
+        Leave out points in the middle of a straight stretch.
 
     Examples
     --------
@@ -99,7 +105,14 @@ def precision_recall_curve(
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Precisions and recalls at rising thresholds, followed by 1 and 0; and those thresholds.
 
-    `drop_intermediate` leaves out points at which recall neither has changed nor will change.
+    Parameters
+    ----------
+    y_true, y_score : array of shape (n_samples,)
+    pos_label : label or None
+        None is 1, for labels in {0, 1} or {-1, 1}.
+    sample_weight : array of shape (n_samples,) or None
+    drop_intermediate : bool, default=False
+        Leave out points at which recall neither has changed nor will change.
 
     Examples
     --------
@@ -125,6 +138,10 @@ def precision_recall_curve(
 
 def auc(x: Any, y: Any) -> float:
     """The area under a curve by the trapezoid rule; x must never fall, or never rise.
+
+    Parameters
+    ----------
+    x, y : array of shape (n_points,)
 
     Examples
     --------
@@ -304,6 +321,12 @@ def average_precision_score(
 
     Multiclass and multilabel targets are scored label by label, and averaged as in
     `roc_auc_score`; `pos_label` is for two classes only.
+
+    Parameters
+    ----------
+    y_true, y_score, average, sample_weight
+        As for `roc_auc_score`.
+    pos_label : label, default=1
 
     Examples
     --------

@@ -173,7 +173,14 @@ def precision_score(
     y_true: Any, y_pred: Any, *, labels: Any = None, pos_label: Any = 1,
     average: str | None = "binary", sample_weight: Any = None, zero_division: Any = "warn",
 ) -> Any:  # fmt: skip
-    """The share of predicted positives that are right; see `precision_recall_fscore_support`.
+    """The share of predicted positives that are right.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, pos_label, sample_weight, zero_division
+        As for `precision_recall_fscore_support`.
+    average : {"binary", "micro", "macro", "weighted", "samples"} or None, default="binary"
+        None gives an array with one score for each class.
 
     Examples
     --------
@@ -188,7 +195,14 @@ def recall_score(
     y_true: Any, y_pred: Any, *, labels: Any = None, pos_label: Any = 1,
     average: str | None = "binary", sample_weight: Any = None, zero_division: Any = "warn",
 ) -> Any:  # fmt: skip
-    """The share of true positives that are found; see `precision_recall_fscore_support`.
+    """The share of true positives that are found.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, pos_label, sample_weight, zero_division
+        As for `precision_recall_fscore_support`.
+    average : {"binary", "micro", "macro", "weighted", "samples"} or None, default="binary"
+        None gives an array with one score for each class.
 
     Examples
     --------
@@ -203,7 +217,14 @@ def f1_score(
     y_true: Any, y_pred: Any, *, labels: Any = None, pos_label: Any = 1,
     average: str | None = "binary", sample_weight: Any = None, zero_division: Any = "warn",
 ) -> Any:  # fmt: skip
-    """The harmonic mean of precision and recall; see `precision_recall_fscore_support`.
+    """The harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, pos_label, sample_weight, zero_division
+        As for `precision_recall_fscore_support`.
+    average : {"binary", "micro", "macro", "weighted", "samples"} or None, default="binary"
+        None gives an array with one score for each class.
 
     Examples
     --------
@@ -218,7 +239,15 @@ def fbeta_score(
     y_true: Any, y_pred: Any, *, beta: float, labels: Any = None, pos_label: Any = 1,
     average: str | None = "binary", sample_weight: Any = None, zero_division: Any = "warn",
 ) -> Any:  # fmt: skip
-    """The F-score in which recall counts `beta` times; see `precision_recall_fscore_support`.
+    """The F-score in which recall counts `beta` times.
+
+    Parameters
+    ----------
+    beta : float
+    y_true, y_pred, labels, pos_label, sample_weight, zero_division
+        As for `precision_recall_fscore_support`.
+    average : {"binary", "micro", "macro", "weighted", "samples"} or None, default="binary"
+        None gives an array with one score for each class.
 
     Examples
     --------
@@ -251,8 +280,15 @@ def classification_report(
 ) -> Any:  # fmt: skip
     """Each class's precision, recall, F1 and support, and their averages, as text or as a dict.
 
-    `target_names` replace the labels in the report. For the other parameters see
-    `precision_recall_fscore_support`.
+    Parameters
+    ----------
+    y_true, y_pred, labels, sample_weight, zero_division
+        As for `precision_recall_fscore_support`.
+    target_names : list of str or None
+        Shown in place of the labels.
+    digits : int, default=2
+    output_dict : bool, default=False
+        Return a dict of dicts, with nothing rounded.
 
     Examples
     --------

@@ -116,7 +116,11 @@ def ndcg_score(
 def hit_rate_at_k(y_true: Any, y_score: Any, *, k: int = 10, sample_weight: Any = None) -> float:
     """The share of queries with an item of positive relevance in the first k places.
 
-    Parameters are those of `ndcg_score`.
+    Parameters
+    ----------
+    y_true, y_score, sample_weight
+        As for `ndcg_score`.
+    k : int, default=10
 
     Examples
     --------
@@ -132,7 +136,13 @@ def mean_average_precision_at_k(
 ) -> float:
     """The mean over queries of the precisions at the relevant ones of the first k places.
 
-    A query's sum is divided by min(k, its relevant items). Parameters are those of `ndcg_score`.
+    A query's sum is divided by min(k, its relevant items).
+
+    Parameters
+    ----------
+    y_true, y_score, sample_weight
+        As for `ndcg_score`.
+    k : int, default=10
 
     Examples
     --------

@@ -49,6 +49,11 @@ def root_mean_squared_error(
 ) -> Any:
     """The root of each output's `mean_squared_error`, taken before outputs are averaged.
 
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight, multioutput
+        As for `mean_squared_error`.
+
     Examples
     --------
     >>> from fastml.metrics import root_mean_squared_error
@@ -62,7 +67,12 @@ def root_mean_squared_error(
 def mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
-    """The mean size of the errors. Parameters are those of `mean_squared_error`.
+    """The mean size of the errors.
+
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight, multioutput
+        As for `mean_squared_error`.
 
     Examples
     --------
@@ -79,7 +89,10 @@ def mean_absolute_percentage_error(
 ) -> Any:
     """The mean of |error| / |target|, as a fraction; a target counts as at least 2.2e-16 in size.
 
-    Parameters are those of `mean_squared_error`.
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight, multioutput
+        As for `mean_squared_error`.
 
     Examples
     --------
@@ -97,9 +110,14 @@ def r2_score(
 ) -> Any:  # fmt: skip
     """One less the mean squared error over the target's variance.
 
-    Parameters are those of `mean_squared_error`; `multioutput` may also be "variance_weighted".
     For a constant target the score is NaN if the predictions are perfect and -inf if not, or with
     `force_finite` 1 and 0.
+
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight, multioutput
+        As for `mean_squared_error`. `multioutput` may also be "variance_weighted".
+    force_finite : bool, default=True
 
     Examples
     --------

@@ -20,7 +20,13 @@ from fastml.model_selection._setup import check_arguments
 
 
 class BiasVariance(NamedTuple):
-    """Means over the test rows. See `bias_variance_decomposition`."""
+    """Means over the test rows. See `bias_variance_decomposition`.
+
+    Attributes
+    ----------
+    loss, bias, variance, noise, net_variance : float
+    main_prediction : ndarray of shape (n_test,)
+    """
 
     loss: float
     bias: float

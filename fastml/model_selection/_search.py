@@ -291,6 +291,7 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
         With `refit`.
     best_index_, best_params_, best_score_
     scorer_, multimetric_, n_splits_
+    classes_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -321,7 +322,13 @@ class RandomizedSearchCV(_Search, model_selection.RandomizedSearchCV):
     random_state : int, RandomState or None
         Draws the same candidates as in scikit-learn.
     scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
-        As for `GridSearchCV`, whose attributes this class has too.
+        As for `GridSearchCV`.
+
+    Attributes
+    ----------
+    cv_results_, best_estimator_, refit_time_, best_index_, best_params_, best_score_
+        As for `GridSearchCV`.
+    scorer_, multimetric_, n_splits_, classes_, n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -18,7 +18,14 @@ _PROBABILITY = params.real(0, 1, "()")
 
 
 class Choice(NamedTuple):
-    """See `choose_by_criterion`."""
+    """See `choose_by_criterion`.
+
+    Attributes
+    ----------
+    best_index : int
+    best_estimator : estimator
+    values, weights : ndarray of shape (n_models,)
+    """
 
     best_index: int
     best_estimator: Any
@@ -111,6 +118,12 @@ def vc_bound(
 
     It is ``training_error + sqrt((h * (ln(2n / h) + 1) + ln(4 / delta)) / n)`` for n independent
     rows and VC dimension h, and at most 1.
+
+    Parameters
+    ----------
+    n_samples, vc_dimension : int
+    delta : float, default=0.05
+    training_error : float, default=0.0
 
     Examples
     --------

@@ -84,7 +84,14 @@ def cross_val_score(
     cv: Any = None, n_jobs: int | None = None, verbose: int = 0,
     params: dict[str, Any] | None = None, pre_dispatch: Any = "2*n_jobs", error_score: Any = np.nan,
 ) -> Array:  # fmt: skip
-    """One score for each fold. The parameters are those of `cross_validate`, with one scorer.
+    """One score for each fold.
+
+    Parameters
+    ----------
+    estimator, X, y, groups, cv, n_jobs, verbose, params, pre_dispatch, error_score
+        As for `cross_validate`.
+    scoring : str or callable, default=None
+        None is the estimator's `score`.
 
     Examples
     --------

@@ -26,6 +26,12 @@ def sample_table(table: Any, size: Size = 1, *, random_state: Any = None) -> Arr
     Returns positions of shape `size` for one variable. For a joint table, a last axis holds the
     value of each variable. A cell of probability zero is never drawn.
 
+    Parameters
+    ----------
+    table : array with an axis for each variable
+    size : int or tuple of int, default=1
+    random_state : int, RandomState, Generator or None
+
     Examples
     --------
     >>> from fastml.probability import sample_table

@@ -51,6 +51,11 @@ def check_joint(table: Any, name: str) -> Array:
 def marginal(joint: Any, axes: int | Sequence[int]) -> Array:
     """Return the distribution of the variables on `axes` of a joint table, in that order.
 
+    Parameters
+    ----------
+    joint : array with an axis for each variable
+    axes : int or sequence of int
+
     Examples
     --------
     >>> from fastml.probability import marginal
