@@ -27,10 +27,9 @@ def derived_from_values(
         return build()
     memo: dict[str, Any] = model._derived(key, sources, dict)
     known, contents, value = memo.get("entry", (None, (), None))
+    arrays: Any = map(np.ascontiguousarray, sources)
     # startswith compares an array's bytes without copying them.
-    if known != forms or not all(
-        map(bytes.startswith, contents, map(np.ascontiguousarray, sources))
-    ):
+    if known != forms or not all(map(bytes.startswith, contents, arrays)):
         value = build()
         memo["entry"] = forms, [source.tobytes() for source in sources], value
     return value

@@ -1,7 +1,7 @@
 """Class covariances, their shrinkage, and Fisher's discriminant directions."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -182,7 +182,7 @@ def fisher_directions(
 def class_densities(means: Array, variances: Array, axes: Array, priors: Array) -> Gaussians:
     """Log posteriors up to a constant, from each class's principal axes, which are columns."""
     # A triangular root of the precision takes half the products. QR is blind to columns' units.
-    roots = np.linalg.qr((axes / np.sqrt(variances)[:, None])[:, ::-1].mT, mode="r")
+    roots: Any = np.linalg.qr((axes / np.sqrt(variances)[:, None])[:, ::-1].mT, mode="r")
     with np.errstate(divide="ignore"):
         constants = np.log(priors) - np.log(variances).sum(axis=1) / 2
     return Gaussians(frozen(means), tiled(roots.mT[:, ::-1, ::-1]), frozen(constants))

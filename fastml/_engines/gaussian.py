@@ -103,7 +103,9 @@ class Stage:
 
     def __init__(self, X: Array, n_components: int, n_panels: int) -> None:
         self.X, d = X, X.shape[1]
-        self._source = (X.ravel(), d, 1) if X.flags.c_contiguous else (X.T.ravel(), 1, len(X))
+        self._source: tuple[Array, int, int] = (
+            (X.ravel(), d, 1) if X.flags.c_contiguous else (X.T.ravel(), 1, len(X))
+        )
         middle = (n_panels + 1) * d
         end = middle + n_panels * n_components
         space = aligned_zeros((end + n_panels, WIDTH), np.float64)

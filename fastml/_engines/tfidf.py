@@ -1,5 +1,6 @@
 """TF-IDF over blocks of documents."""
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -23,7 +24,7 @@ def document_frequencies(X: Matrix) -> tuple[Array, bool]:
 
     cost = 3 + row_length(X) * (1 if isinstance(X, Csr) else 0.3)
     # Each block pays for a whole vocabulary, so blocks are kept long beside it.
-    counts = reduce_blocks(count, np.add, X.shape[0], cost, 1 + int(4 * X.shape[1] / cost))
+    counts = reduce_blocks(count, operator.iadd, X.shape[0], cost, 1 + int(4 * X.shape[1] / cost))
     return counts[:-1], not counts[-1]
 
 

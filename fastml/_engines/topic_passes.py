@@ -53,15 +53,12 @@ class Passes:
         """An update runs while the next start is drawn; with `more`, the next pass's too."""
         topics, online, n_rows = self.topics, self.online, X.shape[0]
         size = min(online.batch_size, n_rows) if online else n_rows
-        if self._start is None:
-            self._start = random_start(self.random, size, topics.k)
+        start = random_start(self.random, size, topics.k) if self._start is None else self._start
         for first in range(0, n_rows, size):
             batch, left = documents(X, first, first + size), n_rows - first - size
             following = min(size, left) if left > 0 else size * more
             tasks: list[Any] = [
-                partial(
-                    topics.refresh(batch).infer, batch, self.inference, self._start, self.dtype
-                ),
+                partial(topics.refresh(batch).infer, batch, self.inference, start, self.dtype),
                 partial(random_start, self.random, following, topics.k),
             ]
             posterior, start = run_tasks(lambda task: task(), tasks)
