@@ -33,6 +33,7 @@ from fastml._runtime.simd import aligned_zeros
 WIDTH = panel_width(np.float64)
 LOG_TWO_PI = math.log(2 * math.pi)
 _CHUNK_VALUES = 2**17
+_WORTH_A_KERNEL = 2**14  # values; fewer do not repay its compilation
 _NARROW = 32
 _FAR = 1e6  # squared deviations between centre and mean at which a variance has lost six digits
 
@@ -81,6 +82,15 @@ def gaussians(means: Array, factors: Array, weights: Array | None = None) -> Gau
 def density_cost(model: Gaussians) -> float:
     k, d = model.means.shape
     return 3 + d / 2 + k * (1.5 + d / 8 + (d * d / 40 if model.factors.ndim > 2 else 0))
+
+
+def to_rows(scores: Array, out: Array) -> None:
+    """Write scores by panel into an ordinary matrix, as far as both have columns."""
+    if scores.size > _WORTH_A_KERNEL:
+        spill_panels(scores, WIDTH, 1, out)
+    else:
+        k = min(scores.shape[1], out.shape[1])
+        out[:, :k] = scores.swapaxes(1, 2).reshape(-1, scores.shape[1])[: len(out), :k]
 
 
 def to_panels(rows: Array) -> Array:
@@ -161,17 +171,13 @@ def _sweep(X: Array, model: Gaussians, visit: Callable[[Stage, int, int], None])
 def log_densities(X: Array, model: Gaussians, out: Array | None = None) -> Array:
     """Each row's weighted log density under each component; `out` may have further columns."""
     out = np.empty((len(X), len(model.means))) if out is None else out
-    _sweep(
-        X, model, lambda stage, a, b: spill_panels(stage.log_densities(model), WIDTH, 1, out[a:b])
-    )
+    _sweep(X, model, lambda stage, a, b: to_rows(stage.log_densities(model), out[a:b]))
     return out
 
 
 def posteriors(X: Array, model: Gaussians, dtype: np.typing.DTypeLike) -> Array:
     out = np.empty((len(X), len(model.means)), dtype)
-    _sweep(
-        X, model, lambda stage, a, b: spill_panels(stage.posteriors(model)[0], WIDTH, 1, out[a:b])
-    )
+    _sweep(X, model, lambda stage, a, b: to_rows(stage.posteriors(model)[0], out[a:b]))
     return out
 
 

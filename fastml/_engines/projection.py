@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._engines.chunks import stack_chunks
-from fastml._engines.gaussian import WIDTH, Stage, sweep, tiled
+from fastml._engines.gaussian import Stage, sweep, tiled, to_rows
 from fastml._engines.linear import apply_linear
 from fastml._engines.matrix import frozen
-from fastml._kernels.gaussian import TILE, spill_panels
+from fastml._kernels.gaussian import TILE
 from fastml._kernels.pca import project_panels
 from fastml._kernels.rows import Array, Csr, Matrix
 
@@ -46,7 +46,7 @@ class Projection:
 
     def _by_blas(self, X: Array) -> Array:
         """A column of ones adds the bias faster than NumPy broadcasts it."""
-        Z = np.empty((len(X), len(self._affine)), X.dtype)
+        Z = np.empty((len(X), len(self._affine)), X.dtype, "F" if X.shape[1] < 16 else "C")
         Z[:, :-1], Z[:, -1] = X, 1
         if self.origin is not None:
             Z -= np.append(self.origin, X.dtype.type(0))
@@ -62,7 +62,7 @@ class Projection:
 
         def visit(stage: Stage, first: int, last: int) -> None:
             project_panels(stage.panels, mean, down, stage.scores)
-            spill_panels(stage.scores, WIDTH, 1, out[first:last])
+            to_rows(stage.scores, out[first:last])
 
         sweep(X, len(down) * TILE, 3 + len(mean) * (0.3 + len(down) / 8), visit)
 
@@ -78,7 +78,7 @@ class Projection:
         if few and math.isfinite(np.vdot(X, X)):
             return self._by_blas(X), True
         narrow = self._mean is not None and len(bias) <= _FEW_DIRECTIONS[X.dtype.char]
-        if origin is None and (X.flags.c_contiguous or not narrow):
+        if origin is None and (X.flags.c_contiguous or len(bias) < 3 or not narrow):
             return apply_linear(X, directions, bias)
         out = np.empty((len(X), len(bias)), X.dtype)
         if narrow:

@@ -91,15 +91,12 @@ def fill_panels(X: Array, row_step: int, column_step: int, rows: Array, panels: 
 @kernel
 def spill_panels(scores: Array, panel_step: int, lane_step: int, out: Array) -> None:
     """Give each lane a row of `out`, as far as that has rows and both have columns."""
-    k, width = scores.shape[1], lanes(zeros(scores, PANEL_REGISTERS))
-    for p in range(len(scores)):
+    (n_panels, k, width), (n_rows, columns) = scores.shape, out.shape
+    for p in range(n_panels):
         for r in range(width):
             row = p * panel_step + r * lane_step
-            at, source = row * out.shape[1], p * k * width + r
-            end = at + minimum(k, out.shape[1]) if row < len(out) else at
-            while at < end:
-                poke(out, at, peek(scores, source))
-                at, source = at + 1, source + width
+            for j in range(minimum(k, columns) if row < n_rows else 0):
+                poke(out, row * columns + j, peek(scores, (p * k + j) * width + r))
 
 
 @kernel
