@@ -20,7 +20,7 @@ floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 containers = pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 
 
-@pytest.fixture(autouse=True, scope="module", params=[0, 2e5], ids=["filtered", "plain"])
+@pytest.fixture(autouse=True, scope="module", params=[0, 1e5], ids=["filtered", "plain"])
 def with_and_without_filters(request):
     """Every test meets the filters of large data, and the plain loops of small data."""
     with pytest.MonkeyPatch.context() as patch:

@@ -24,7 +24,7 @@ from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros
 
 _NO_NORMS, _NO_LABELS = np.empty((0, 2)), np.empty(0, np.int32)
-_SMALL_WORK = 64_000  # nanoseconds
+_SMALL_WORK = 80_000  # nanoseconds
 _MOST_KEPT_BYTES = 2**25
 _TOO_FEW_FOR_A_PANEL = 4
 _TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
@@ -130,9 +130,10 @@ def squared_distances(X: Matrix, centres: Centres) -> Array:
     return _measure(X, centres, _NO_LABELS, len(centres.points))
 
 
-def worth_scoring(X: Matrix, n_centres: int) -> bool:
-    """Whether a filter repays setting it up, and compiling it. If not, every pair is measured."""
-    return X.shape[0] > _TOO_FEW_FOR_A_PANEL and X.shape[0] * n_centres * pair_cost(X) > _SMALL_WORK
+def worth_scoring(X: Matrix, n_centres: int, set_up: float = 1) -> bool:
+    """Whether a filter repays compiling it and `set_up`, relative to that of one Lloyd step."""
+    work = X.shape[0] * n_centres * pair_cost(X)
+    return X.shape[0] > _TOO_FEW_FOR_A_PANEL and work > set_up * _SMALL_WORK
 
 
 def nearest(

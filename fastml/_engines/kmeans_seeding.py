@@ -95,7 +95,7 @@ def kmeans_plusplus(
     """The indices of the rows to start from."""
     X, chosen = frame.X, np.empty(n_clusters, np.intp)
     n_trials = n_trials or 2 + int(np.log(n_clusters))
-    scored = worth_scoring(X, n_trials)
+    scored = worth_scoring(X, n_trials, set_up=6)  # it needs two passes, and measures too
     seeding = _FilteredSeeding(frame, weights) if scored else _Seeding(X, weights)
     with Progress("k-means++", n_clusters, "centre") as progress:
         for count in range(n_clusters):

@@ -25,7 +25,6 @@ from fastml._kernels.svm_gram import (
     kernel_tiles,
     scale_rows,
     split_rows,
-    transpose_panels,
 )
 from fastml._runtime.pool import checkpoint, map_blocks
 from fastml._runtime.simd import aligned_zeros, register_lanes
@@ -184,8 +183,9 @@ class DenseSource(Source):
                 last = min(first + at_once, stop)
                 self._scale(X, rows[first:last], out[first:last], bias[first:last])
                 if as_columns:
-                    scratch = np.empty((self._width, depth), self.dtype)
-                    transpose_panels(out[first : self.padded(last)], scratch)
+                    count, width = (self.padded(last) - first) // self._width, self._width
+                    part = out[first : self.padded(last)].reshape(count, width, depth)
+                    part.reshape(count, depth, width)[:] = part.copy().mT
 
         map_blocks(run, len(rows), 4 + depth * (1 if as_columns else 0.4), self.stride)
         return out, bias

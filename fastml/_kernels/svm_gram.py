@@ -16,7 +16,6 @@ from fastml._runtime.simd import (
     lanes,
     load,
     load_as,
-    maximum,
     minimum,
     peek,
     poke,
@@ -47,18 +46,6 @@ def scale_rows(
             value = np.float64(peek(out, r * depth + f))
             square += value * value
         poke(bias, r, peek(bias, r) + norm_factor * square)
-
-
-@kernel
-def transpose_panels(rows: Array, scratch: Array) -> None:
-    """Turn whole panels of rows, in place, into the tile's layout. `scratch` holds one panel."""
-    width, depth = scratch.shape
-    for base in range(0, len(rows) * depth, maximum(width * depth, 1)):
-        for at in range(width * depth):
-            poke(scratch, at, peek(rows, base + at))
-        for f in range(depth):
-            for r in range(PANEL_REGISTERS * lanes(rows)):
-                poke(rows, base + f * width + r, peek(scratch, r * depth + f))
 
 
 @inline
