@@ -17,7 +17,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[2:]]))
 """
 TESTS = [
     "tests/test_simd.py",
-    "tests/test_kmeans.py::test_bounds_never_change_the_result[float32-90]",
+    "tests/test_kmeans.py::test_bounds_never_change_the_result[filtered-float32-90]",
 ]
 
 
