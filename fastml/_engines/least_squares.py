@@ -21,6 +21,7 @@ from fastml._engines.normal_equations import (
     live_columns,
     numerical_rank,
     penalised_triangle,
+    plain_solution,
     products_of,
 )
 from fastml._engines.scatter import (
@@ -297,6 +298,11 @@ def solve(
         return _solve_positive(problem, penalty)
     if not problem.is_tall:
         return _solve_wide(problem, penalty, cutoff)
+    if penalty:  # no statistics are drawn from the factor
+        products = products_of(problem.moments, problem.intercept)
+        coef = plain_solution(products, problem.columns(penalty), penalty, _REFINE_FROM)
+        if coef is not None:
+            return Solution(coef, "cholesky")
     coef, factor = refined(problem, factorise(problem, penalty, cutoff), penalty)
     rank = len(factor.rotated)
     return Solution(coef, "cholesky", rank, factor.residual, factor.root, factor.whitener)

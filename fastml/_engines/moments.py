@@ -268,7 +268,9 @@ def cross_moments(
         origin, offset, squares = np.zeros((3, width))
         return Moments(np.zeros(1), origin, offset, squares, np.zeros((width, width)))
     if not isinstance(X, Csr):
-        if (n_rows if rows is None else len(rows)) * width <= _FEW_VALUES and width <= 512:
+        count = n_rows if rows is None else len(rows)
+        # The kernel would give so few rows to one thread anyway.
+        if count * width <= _FEW_VALUES * (16 if count < 600 else 1) and width <= 1024:
             X, Y = (X, Y) if rows is None else (X[rows], Y[rows])
             with serial_blas:
                 return _few_cross_moments(X, Y, own, weight)

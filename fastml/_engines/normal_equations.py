@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from fastml._engines.moments import Moments
 from fastml._engines.scatter import EPS, cholesky, decompose, inverse_triangle, thin_svd
@@ -92,15 +93,31 @@ def _shortest(whitener: Array, null: Array, columns: Columns) -> Array:
     return shortest
 
 
+def _scaled_gram(products: Array, columns: Columns, penalty: float) -> Array:
+    live, scale, d = columns.live, columns.scale, columns.n_features
+    gram: Array = (products[:d, :d] if len(live) == d else products[np.ix_(live, live)]) / scale
+    gram /= scale[:, None]
+    gram.flat[:: len(gram) + 1] += penalty / scale**2
+    return gram
+
+
+def plain_solution(products: Array, columns: Columns, penalty: float, limit: float) -> Array | None:
+    """The coefficients alone, with no inverse; None unless the condition is below `limit`."""
+    root, condition = cholesky(_scaled_gram(products, columns, penalty))
+    if condition >= limit or not len(root):
+        return None
+    scale = columns.scale[:, None]
+    scaled = lapack.dpotrs(root, products[columns.live, columns.n_features :] / scale)[0]
+    return columns.embed(scaled / scale)
+
+
 def factor_products(products: Array, columns: Columns, penalty: float) -> tuple[Factor, Array]:
     """The factor, and the directions of scaled columns that it takes to be null.
 
     Cross-products cannot tell those from directions that are merely short; only the rows can.
     """
     live, scale, d = columns.live, columns.scale, columns.n_features
-    gram = (products[:d, :d] if len(live) == d else products[np.ix_(live, live)]) / scale
-    gram /= scale[:, None]
-    gram.flat[:: len(gram) + 1] += penalty / scale**2
+    gram = _scaled_gram(products, columns, penalty)
     root, condition = cholesky(gram)
     if condition <= MAX_CONDITION:
         whitener, null = inverse_triangle(root), gram[:, :0]

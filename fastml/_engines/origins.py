@@ -33,7 +33,7 @@ def sampled_spread(X: Matrix, weights: Array) -> Spread:
     if not weights[rows].all():
         rows = np.flatnonzero(weights)
         rows = rows[:: len(rows) // count | 1]
-    sample = take_rows(X, rows)
+    sample = X if len(rows) == len(weights) else take_rows(X, rows)
     if isinstance(sample, Csr):
         width, columns = X.shape[1], sample.indices
         stored, first = np.bincount(columns, minlength=width), np.zeros(width)

@@ -50,9 +50,10 @@ def minimise(
     size = Spread(0 * spread.mean, np.hypot(*spread))
 
     def cost(theta: Array) -> float:
-        support = np.flatnonzero(theta != 0)
-        w = theta.flat[support]
-        return float(shares[support // fit.shape[1], 0] @ (l1 * np.abs(w) + l2 / 2 * w * w))
+        sizes = np.abs(theta)
+        if l2:
+            sizes *= 1 + l2 / (2 * l1) * sizes
+        return l1 * float(shares[:, 0].dot(sizes).sum())
 
     def evaluate(theta: Array) -> Evaluation:
         value, gradient = fit.evaluate(theta)
