@@ -300,9 +300,9 @@ def solve(
         return _solve_wide(problem, penalty, cutoff)
     if penalty:  # no statistics are drawn from the factor
         products = products_of(problem.moments, problem.intercept)
-        coef = plain_solution(products, problem.columns(penalty), penalty, _REFINE_FROM)
-        if coef is not None:
-            return Solution(coef, "cholesky")
+        plain = plain_solution(products, problem.columns(penalty), penalty, _REFINE_FROM)
+        if plain is not None:
+            return Solution(plain, "cholesky")
     coef, factor = refined(problem, factorise(problem, penalty, cutoff), penalty)
     rank = len(factor.rotated)
     return Solution(coef, "cholesky", rank, factor.residual, factor.root, factor.whitener)

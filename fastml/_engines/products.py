@@ -2,6 +2,7 @@
 
 import operator
 from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 
@@ -73,14 +74,14 @@ def sweep(
     return results, reduce_blocks(block, operator.iadd, len(results), cost, block_step(X))
 
 
-def _is_column_major(X: Matrix) -> bool:
+def _is_column_major(X: Matrix) -> TypeGuard[Array]:
     return not (isinstance(X, Csr) or X.flags.c_contiguous)
 
 
 def times(X: Matrix, vector: Array, shift: float = 0.0) -> Array:
     """``X @ vector + shift``. A dense X may be column-major."""
     if _is_column_major(X):
-        return transpose_times(frozen(np.transpose(X)), vector) + shift
+        return transpose_times(frozen(X.T), vector) + shift
     results, terms = np.empty(X.shape[0]), (_operand(vector), shift, _NOTHING, _NOTHING)
     map_blocks(partial(sweep_rows, X, *terms, results, np.empty(0)), len(results), pass_cost(X))
     return results
@@ -89,7 +90,7 @@ def times(X: Matrix, vector: Array, shift: float = 0.0) -> Array:
 def transpose_times(X: Matrix, factors: Array) -> Array:
     """``factors @ X``. A dense X may be column-major."""
     if _is_column_major(X):
-        return times(frozen(np.transpose(X)), factors)
+        return times(frozen(X.T), factors)
     return sweep(X, None, 0.0, factors, None)[1]
 
 
