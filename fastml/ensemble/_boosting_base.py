@@ -21,11 +21,10 @@ from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
 from fastml.ensemble._boosting_plan import make_plan
 from fastml.ensemble._boosting_watch import Scorer, Watch, hold_out
-from fastml.tree._model import checked_trees
+from fastml.tree._model import checked_trees, read_rows
 from fastml.tree._training import FRACTION
 
 _AUTO_STOPPING_ROWS = 10_000
-_DENSE: dict[str, Any] = {"sparse": False, "finite": False, "keep_fortran": True}
 
 
 def _weighted(X: Array, y: Array, weights: Array | None) -> Sample:
@@ -94,7 +93,7 @@ class BaseHistGradientBoosting(Estimator):
     ) -> tuple[Array, Array, Array | None]:
         X = check_table(
             self, X, reset=reset, wanted=self.categorical_features, max_categories=self.max_bins,
-            name=f"X{suffix}", **_DENSE,
+            name=f"X{suffix}", sparse=False, finite=False, keep_fortran=True,
         )  # fmt: skip
         y = self._read_targets(y, len(X), reset, f"y{suffix}")
         if weights is not None:
@@ -175,10 +174,6 @@ class BaseHistGradientBoosting(Estimator):
 
         return self._derived("scores", (trees, size), build)
 
-    def _rows(self, X: Any) -> Array:
-        rows: Array = check_table(self, X, reset=False, **_DENSE)
-        return rows
-
     def _baselines(self, n_rows: int) -> Array:
         scores = np.empty((n_rows, self.n_trees_per_iteration_))
         scores[:] = self.baseline_
@@ -192,10 +187,10 @@ class BaseHistGradientBoosting(Estimator):
 
     def _scores(self, X: Any) -> Array:
         """Of shape (rows, trees in a round)."""
-        return self._sums(self._rows(X))
+        return self._sums(read_rows(self, X, sparse=False))
 
     def _staged_scores(self, X: Any) -> Iterator[Array]:
-        rows, size = self._rows(X), self.n_trees_per_iteration_
+        rows, size = read_rows(self, X, sparse=False), self.n_trees_per_iteration_
         scores = self._baselines(len(rows))
         for first in range(0, len(self.trees_), size):
             self._predictor().add(rows, scores, first, first + size)

@@ -15,10 +15,24 @@ from fastml._engines.tree_predictor import PathFinder, Predictor, leaf_finder
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml.tree._training import Training
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_FEW_ROWS = 10_000
 
-def read_rows(model: Estimator, X: Any) -> Matrix:
+
+def read_rows(model: Estimator, X: Any, sparse: bool = True) -> Any:
     """Checked rows for a predictor, which itself notices infinity in dense ones: see `walk`."""
-    X = check_table(model, X, reset=False, finite=False, keep_fortran=True)
+    state = model.__dict__
+    if (
+        type(X) is np.ndarray
+        and X.dtype in _FLOATS
+        and X.shape[1:] == (state.get("n_features_in_"),)
+        and 0 < len(X) <= _FEW_ROWS
+        and X.flags.carray
+        and state.get("categories_") is None
+        and "feature_names_in_" not in state
+    ):
+        return X  # the full check would take as long as the prediction
+    X = check_table(model, X, reset=False, sparse=sparse, finite=False, keep_fortran=True)
     if isinstance(X, Csr):
         require_finite(X)
     return X
