@@ -160,7 +160,7 @@ cdef class Searcher:
         search.listed_index = <int*>memory.take(n, sizeof(int))
         search.cut_ranks = <int*>memory.take(SORTED_ROWS, sizeof(int))
         search.gains = <double*>memory.take(max(n, MOST_BINS), sizeof(double))
-        search.values = <double*>memory.take(n, sizeof(double))
+        search.values = <double*>memory.take(QUEUED * n, sizeof(double))
         search.stack = <Task*>memory.take(n, sizeof(Task))
         self.node.total = <double*>memory.take(width + 1, sizeof(double))
         self.node.mean = <double*>memory.take(problem.n_outputs, sizeof(double))

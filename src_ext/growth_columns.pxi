@@ -33,6 +33,14 @@ cdef inline bint known_constant(const Search* search, int feature, const Task* t
     )
 
 
+cdef inline void note_variation(Search* search, int feature, bint varies) noexcept nogil:
+    cdef const Task* task = &search.node.task
+    if varies:
+        search.varied = True
+    else:
+        search.constants[feature] = Constant(search.problem.planted, task.start, task.stop)
+
+
 cdef inline void copy_ranks(
     const key_t* ranks, const int* cells, int n, key_t* out
 ) noexcept nogil:

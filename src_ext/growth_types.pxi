@@ -8,6 +8,7 @@ cdef enum:
     WAITING = 6  # features whose bins may wait to be opened
     DEEPEST = 18  # each opening takes at least two bits off 31-bit keys
     STAGES = 2
+    QUEUED = 4  # features whose random thresholds are tried together
     EXHAUSTIVE = 8  # up to this many categories, every subset can be tried
 
 cdef int64_t[STAGES + 1] STAGE_BYTES = [0, 4_000_000, 300_000]
@@ -149,6 +150,8 @@ cdef struct Search:  # one thread's state
     bint varied  # whether any feature drawn so far varies in the node
     Span waiting[WAITING]
     Span nested[DEEPEST]
+    Cut queued[QUEUED]
+    int n_queued
     int most_bins
     double* gains
     int* cut_ranks

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memmove, memset
 
 from tree_shared cimport (
     CATEGORICAL, LINK, MISSING_LEFT, address, between, in_subset, prefetch, put_in_subset,
-    random_bits, random_fraction,
+    random_bits, random_fraction, real,
 )
 
 import numpy as np
