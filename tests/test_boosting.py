@@ -15,6 +15,7 @@ from fastml._engines import binning, boosting
 from fastml._engines.tree_predictor import PathFinder
 from fastml.ensemble import HistGradientBoostingClassifier as Classifier
 from fastml.ensemble import HistGradientBoostingRegressor as Regressor
+from fastml.ensemble import RandomForestRegressor
 from fastml.reference import boosting as twin
 
 REGRESSION_LOSSES = ["squared_error", "absolute_error", "quantile", "poisson", "gamma"]
@@ -372,3 +373,27 @@ def test_batches_equal_walks_however_thresholds_are_spread(values):
     rows = np.resize(np.append(-np.inf, rows), (3000, 1))
     *_, walked = model.staged_predict(rows)
     assert_array_equal(model.predict(rows), walked)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("words", [False, True])
+def test_text_that_spells_numbers_is_numeric(library, words):
+    X, y, _ = table()
+    columns = {"x": [None, *map(str, X[1:, 0].tolist())], "z": X[:, 2]}
+    if words:
+        columns["kind"] = np.where(X[:, 3], "1", "other").tolist()
+    frame, X[0, 0] = library.DataFrame(columns), np.nan
+    model = Regressor(max_iter=5).fit(frame, y)
+    numbers = X[:, [0, 2, 3] if words else [0, 2]]
+    assert_allclose(model.predict(frame), Regressor(max_iter=5).fit(numbers, y).predict(numbers))
+    assert (model.is_categorical_ is not None) == words
+
+
+@pytest.mark.parametrize("unit", [2.0**-570, 2.0**570])
+@pytest.mark.parametrize(
+    "model", [Regressor(max_iter=5), RandomForestRegressor(3, max_depth=4, random_state=0)]
+)
+def test_importances_survive_targets_whose_squares_do_not(model, unit):
+    X, y, _ = table()
+    want = model.fit(X, y).feature_importances_
+    assert_allclose(model.fit(X, y * unit).feature_importances_, want, atol=1e-9)

@@ -20,17 +20,31 @@ from fastml._kernels.rows import Array
 
 CATEGORICAL_FEATURES = params.NONE | params.one_of("from_dtype") | params.ARRAY_LIKE
 MAX_CATEGORIES = 4096  # each split stores a bit for every one
-_TEXT_DTYPES = ("cat", "enum", "str", "large_string", "dictionary")
+_CATEGORY_DTYPES = ("cat", "enum", "dictionary")
+_TEXT_DTYPES = ("str", "large_string")
 
 
 def _column(X: Any, j: int) -> Any:
     return X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
 
 
+def _is_word(cell: Any) -> bool:
+    if not isinstance(cell, str):
+        return False
+    try:
+        float(cell)
+    except ValueError:
+        return True
+    return False
+
+
 def _has_categorical_dtype(X: Any, j: int, dtype: Any) -> bool:
-    if isinstance(dtype, np.dtype):
-        return dtype.kind == "O" and any(isinstance(cell, str) for cell in _column(X, j))
-    return str(dtype).lower().startswith(_TEXT_DTYPES) and not str(dtype).startswith("Struct")
+    """Text that spells only numbers is read as numbers, as in scikit-learn."""
+    name = "" if isinstance(dtype, np.dtype) else str(dtype).lower()
+    if name.startswith(_CATEGORY_DTYPES):
+        return True
+    is_text = name.startswith(_TEXT_DTYPES) and not name.startswith("struct")
+    return (is_text or (not name and dtype.kind == "O")) and any(map(_is_word, _column(X, j)))
 
 
 def _chosen(wanted: Any, X: Any) -> Array:

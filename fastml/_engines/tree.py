@@ -213,9 +213,26 @@ class Tree:
         weight = self._summed(self.leaf_weight)
         return self.impurity * (weight / weight[0])
 
+    def value_unit(self) -> float | None:
+        """The largest leaf value, if squared errors of that size overflow or underflow."""
+        lost = self.node_count > 1 and not 1e-290 < self.impurity.max() < 1e290
+        return float(abs(self.leaf_value).max()) or None if lost else None
+
+    def gains(self, unit: float | None) -> Array:
+        """The fall in impurity that each feature brings. With a `unit`, that of the squared error
+        in this unit, found from the values alone."""
+        splits = np.flatnonzero(self.children_right >= 0)
+        left, right = splits + 1, self.children_right[splits]
+        if unit is None:
+            risks = self.risks()
+            falls = (risks[splits] - risks[left] - risks[right]).clip(0)
+        else:
+            shares, values = self.weighted_n_node_samples / self.leaf_weight.sum(), self.value / unit
+            falls = shares[left] * shares[right] / shares[splits]
+            falls *= ((values[left] - values[right]) ** 2).mean(axis=(1, 2))
+        return np.bincount(self.feature[splits], falls, self.n_features).astype(float)
+
     def compute_feature_importances(self, normalize: bool = True) -> Array:
-        """The fall in impurity that each feature brings."""
-        risks, splits = self.risks(), np.flatnonzero(self.children_right >= 0)
-        falls = risks[splits] - risks[splits + 1] - risks[self.children_right[splits]]
-        totals = np.bincount(self.feature[splits], falls.clip(0), self.n_features).astype(float)
+        """The fall in impurity that each feature brings, by default as shares."""
+        totals = self.gains(self.value_unit() if normalize else None)
         return totals / totals.sum() if normalize and totals.any() else totals

@@ -200,7 +200,7 @@ class BaseHistGradientBoosting(Estimator):
     def feature_importances_(self) -> Array:
         """Each feature's share of the gain of all splits."""
         self._require_fitted()
-        gains = np.zeros(self.n_features_in_)
+        gains, unit = np.zeros(self.n_features_in_), self.trees_[0].value_unit()
         for tree in self.trees_:
-            gains += tree.compute_feature_importances(normalize=False) * tree.leaf_weight.sum()
+            gains += tree.gains(unit) * tree.leaf_weight.sum()
         return gains / gains.sum() if gains.any() else gains
