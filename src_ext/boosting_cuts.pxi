@@ -5,7 +5,20 @@ cdef enum:
     LEAP = 8  # bins
 
 cdef double NOISE = 1e-11  # of a node's own score; a smaller gain is rounding
+cdef double TIED = 1 - 1e-8  # no lower share of a gain has its level
 cdef double CATEGORY_SUPPORT = 10  # rows
+
+
+cdef inline int64_t level_of(double gain) noexcept nogil:
+    """Gains are compared by their leading 28 bits, so that equal ones tie however they rounded."""
+    cdef int64_t bits
+    memcpy(&bits, &gain, 8)
+    return (bits + (1 << 23)) >> 24
+
+
+cdef inline bint outdoes(double gain, int feature, const Cut* best) noexcept nogil:
+    cdef int64_t lead = level_of(gain) - level_of(best.gain)
+    return lead > 0 or (lead == 0 and feature < best.feature)
 
 
 cdef inline double newton_value(const Limits* limits, const Candidate* node, Sums sums) noexcept nogil:
@@ -61,9 +74,9 @@ cdef inline int scan(
     cdef double whole = curvature_of(limits, node.total) + 2 * limits.l2
     cdef double mean = node.total.gradient / whole, shared = mean * node.total.gradient
     cdef double own = score_of(limits, node.total, node.value), a, d, gain, near_value, far_value
+    cdef double base = own * (1 - NOISE / 10) - shared
     cdef Bar bar = Bar(
-        mean, whole, ((best.gain + own) * (1 - NOISE / 10) - shared) / whole, limits.l2,
-        limits.count_bits,
+        mean, whole, (best.gain * TIED + base) / whole, limits.l2, limits.count_bits,
     )
     cdef Py_ssize_t found = -1, i = 0, at
     cdef Sums near = Sums(0, 0), far
@@ -84,9 +97,9 @@ cdef inline int scan(
             if curvature_of(limits, near) < limits.min_curvature or direction * (near_value - far_value) > 0:
                 continue
             gain = score_of(limits, near, near_value) + score_of(limits, far, far_value) - own
-            if gain > best.gain or (gain == best.gain and feature < best.feature):
+            if outdoes(gain, feature, best):
                 best.gain, best.left, best.feature, found = gain, near, feature, at
-                bar.height = ((gain + own) * (1 - NOISE / 10) - shared) / whole
+                bar.height = (gain * TIED + base) / whole
         i += LEAP
     return found
 

@@ -3,7 +3,7 @@
 
 
 cdef inline bint precedes(const Growth* growth, int a, int b) noexcept nogil:
-    cdef double first = growth.nodes[a].priority, second = growth.nodes[b].priority
+    cdef int64_t first = growth.nodes[a].priority, second = growth.nodes[b].priority
     return first > second or (first == second and a < b)
 
 
@@ -49,15 +49,10 @@ cdef inline bint may_split(const Growth* growth, const Node* node) noexcept nogi
     )
 
 
-cdef inline bint outdoes(const Cut* cut, const Cut* other) noexcept nogil:
-    return cut.feature >= 0 and (
-        cut.gain > other.gain or (cut.gain == other.gain and cut.feature < other.feature)
-    )
-
-
 cdef void search_pair(Growth* growth, Orders* orders, int n_sides) noexcept nogil:
     """Have the team carry out the orders. Open each node of the pair that has a cut."""
     cdef Node* node
+    cdef const Cut* cut
     cdef int side, s
     for side in range(2):
         node = growth.nodes + orders.nodes[side]
@@ -78,13 +73,16 @@ cdef void search_pair(Growth* growth, Orders* orders, int n_sides) noexcept nogi
         node = growth.nodes + orders.nodes[side]
         node.cut.feature, node.cut.gain = -1, 0
         for s in range(growth.team.size if orders.wanted[side] else 0):
-            if outdoes(growth.shares[s].best + side, &node.cut):
-                node.cut = growth.shares[s].best[side]
+            cut = growth.shares[s].best + side
+            if cut.feature >= 0 and outdoes(cut.gain, cut.feature, &node.cut):
+                node.cut = cut[0]
         if node.cut.feature < 0:
             free_histogram(growth, node.own.histogram)
             continue
         # With no limit on leaves any order will do, and small nodes first keep few histograms.
-        node.priority = node.cut.gain if growth.best_first else -count_of(&growth.limits, node.own.total)
+        node.priority = -count_of(&growth.limits, node.own.total)
+        if growth.best_first:
+            node.priority = level_of(node.cut.gain)
         push_open(growth, orders.nodes[side])
 
 

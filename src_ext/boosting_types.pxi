@@ -46,7 +46,7 @@ cdef struct Candidate:  # what the search needs of a node
 cdef struct Node:
     Candidate own
     Cut cut
-    double priority
+    int64_t priority
     double gain_below
     int* link  # the reference to it in the store
     int start  # the rows of all leaves to the left of it

@@ -397,3 +397,13 @@ def test_importances_survive_targets_whose_squares_do_not(model, unit):
     X, y, _ = table()
     want = model.fit(X, y).feature_importances_
     assert_allclose(model.fit(X, y * unit).feature_importances_, want, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_weights_break_ties_as_repeated_rows_do(seed):
+    X, y, _ = table(900, seed)
+    X, y, counts = X[:, :2], classes(y, 3), np.random.default_rng(seed).integers(0, 3, 900)
+    model = Classifier(max_iter=15, min_samples_leaf=1)
+    weighted = model.fit(X, y, counts).decision_function(X)
+    repeated = model.fit(X.repeat(counts, 0), y.repeat(counts)).decision_function(X)
+    assert_allclose(weighted, repeated, atol=1e-8)

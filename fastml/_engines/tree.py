@@ -227,7 +227,10 @@ class Tree:
             risks = self.risks()
             falls = (risks[splits] - risks[left] - risks[right]).clip(0)
         else:
-            shares, values = self.weighted_n_node_samples / self.leaf_weight.sum(), self.value / unit
+            shares, values = (
+                self.weighted_n_node_samples / self.leaf_weight.sum(),
+                self.value / unit,
+            )
             falls = shares[left] * shares[right] / shares[splits]
             falls *= ((values[left] - values[right]) ** 2).mean(axis=(1, 2))
         return np.bincount(self.feature[splits], falls, self.n_features).astype(float)
