@@ -38,6 +38,12 @@ WORKLOADS = [
         3,
     ),
     Workload("LDA, Shuttle", datasets.shuttle, _fits(LDA, "svd lsqr eigen"), ACCURACY),
+    Workload(
+        "LDA, 100 x 1000",
+        partial(datasets.classification, 100, 1000),
+        _fits(LDA, "svd lsqr"),
+        ACCURACY,
+    ),
     Workload("QDA, 200k x 50, 10 classes", _tall, _fits(QDA, "svd eigen"), ACCURACY, 3),
     Workload("LDA, 500 x 10", _small, _fits(LDA, "svd lsqr eigen"), ACCURACY),
     Workload("QDA, 500 x 10", _small, _fits(QDA, "svd eigen"), ACCURACY),
