@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastml
 from fastml._engines import centres as centres_engine
+from fastml._engines import kmeans_seeding
 from fastml.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
 from fastml.reference import kmeans as reference
 
@@ -20,11 +21,12 @@ floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 containers = pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 
 
-@pytest.fixture(autouse=True, scope="module", params=[0, 1e5], ids=["filtered", "plain"])
+@pytest.fixture(autouse=True, scope="module", params=[-np.inf, 5e5], ids=["filtered", "plain"])
 def with_and_without_filters(request):
     """Every test meets the filters of large data, and the plain loops of small data."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(centres_engine, "_SMALL_WORK", request.param)
+        patch.setattr(centres_engine, "_WORTH_A_FILTER", request.param)
+        patch.setattr(kmeans_seeding, "_WORTH_A_FILTER", request.param)
         patch.setattr(centres_engine, "_MOST_KEPT_BYTES", 50_000)  # some tests' panels fit
         yield
 

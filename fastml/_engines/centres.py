@@ -24,7 +24,7 @@ from fastml._runtime.pool import map_blocks
 from fastml._runtime.simd import aligned_zeros
 
 _NO_NORMS, _NO_LABELS = np.empty((0, 2)), np.empty(0, np.int32)
-_SMALL_WORK = 80_000  # nanoseconds
+_WORTH_A_FILTER = 75_000  # nanoseconds saved in one pass
 _MOST_KEPT_BYTES = 2**25
 _TOO_FEW_FOR_A_PANEL = 4
 _TRUSTED_ERROR = {4: 2e-3, 8: 1e-10}  # by item size; worst cases, about 100 times the usual error
@@ -105,7 +105,7 @@ class Frame:
         return self._scratch[key]
 
     def row_cost(self, n_centres: int) -> float:
-        return 5 + (2 + row_length(self.X)) * (0.5 + n_centres / 32)
+        return _score_cost(self.X, n_centres)
 
 
 def pair_cost(X: Matrix) -> float:
@@ -130,10 +130,14 @@ def squared_distances(X: Matrix, centres: Centres) -> Array:
     return _measure(X, centres, _NO_LABELS, len(centres.points))
 
 
-def worth_scoring(X: Matrix, n_centres: int, set_up: float = 1) -> bool:
-    """Whether a filter repays compiling it and `set_up`, relative to that of one Lloyd step."""
-    work = X.shape[0] * n_centres * pair_cost(X)
-    return X.shape[0] > _TOO_FEW_FOR_A_PANEL and work > set_up * _SMALL_WORK
+def _score_cost(X: Matrix, n_centres: int) -> float:
+    return 5 + (2 + row_length(X)) * (0.5 + n_centres / 32)
+
+
+def worth_scoring(X: Matrix, n_centres: int) -> bool:
+    """Whether a filter repays setting it up, and compiling it. If not, every pair is measured."""
+    saving = X.shape[0] * (n_centres * pair_cost(X) - _score_cost(X, n_centres))
+    return X.shape[0] > _TOO_FEW_FOR_A_PANEL and saving > _WORTH_A_FILTER
 
 
 def nearest(
@@ -160,9 +164,8 @@ def nearest(
             paired_distances(X, centres, labels, squared[None], start, stop)
         return finite
 
-    if frame is None or not scored:
-        return labels, label(0, len(labels))
-    return labels, all(map_blocks(label, len(labels), frame.row_cost(k), frame.width))
+    cost = _score_cost(X, k) if scored else k * pair_cost(X)
+    return labels, all(map_blocks(label, len(labels), cost, panel_width(np.float32)))
 
 
 def distances(X: Matrix, centres: Centres) -> Array:

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from fastml._engines.centres import Frame, all_rows, as_centres, squared_distances, worth_scoring
+from fastml._engines.centres import Frame, all_rows, as_centres, pair_cost, squared_distances
 from fastml._engines.matrix import dense_rows, row_length
 from fastml._kernels.centres import Centres
 from fastml._kernels.kmeans_seeding import draw_rows, take_candidate, try_candidates
@@ -13,6 +13,7 @@ from fastml._runtime.pool import map_blocks, reduce_blocks
 from fastml._runtime.progress import Progress
 
 _CHUNK = 256  # rows that share one running total; a multiple of every panel width
+_WORTH_A_FILTER = 480_000  # nanoseconds to measure one round's candidates exactly
 
 
 class _Seeding:
@@ -95,7 +96,7 @@ def kmeans_plusplus(
     """The indices of the rows to start from."""
     X, chosen = frame.X, np.empty(n_clusters, np.intp)
     n_trials = n_trials or 2 + int(np.log(n_clusters))
-    scored = worth_scoring(X, n_trials, set_up=6)  # it needs two passes, and measures too
+    scored = n_trials * len(weights) * pair_cost(X) > _WORTH_A_FILTER
     seeding = _FilteredSeeding(frame, weights) if scored else _Seeding(X, weights)
     with Progress("k-means++", n_clusters, "centre") as progress:
         for count in range(n_clusters):
