@@ -1,14 +1,15 @@
 """Prediction from trees packed into one array. Many walks advance in turn, hiding latency."""
 
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
 
 from tree_shared cimport CATEGORICAL, MISSING_LEFT, address, in_subset, key_of, real, value_of
 
 cdef enum:
     WALKS = 1024
     ABREAST = 8
+    LANES = 16  # of a sum
     SPREAD_CELLS = 4_000_000  # of sparse rows at a time, unless one row has more
 
 ctypedef fused cell_t:
@@ -268,19 +269,22 @@ cdef bint add_sparse(
     return batch.start >= batch.stop
 
 
-cdef inline bint has_non_finite(const real* row, Py_ssize_t n) noexcept nogil:
-    """Only an exponent of all ones carries into the sign bit. Integers let this be vector code."""
-    cdef uint32_t narrow, narrow_signs = 0
-    cdef uint64_t wide, wide_signs = 0
-    cdef Py_ssize_t j
-    for j in range(n):
-        if real is float:
-            memcpy(&narrow, row + j, 4)
-            narrow_signs |= (narrow & 0x7FFFFFFFU) + (1U << 23)
-        else:
-            memcpy(&wide, row + j, 8)
-            wide_signs |= (wide & 0x7FFFFFFFFFFFFFFFULL) + (1ULL << 52)
-    return narrow_signs >> 31 or wide_signs >> 63
+cdef inline bint has_non_finite(const real* cells, Py_ssize_t n) noexcept nogil:
+    """NaN and infinity survive a sum. One that merely overflows raises a harmless false alarm."""
+    cdef real sums[LANES]
+    cdef real total = 0
+    cdef Py_ssize_t i, k
+    for k in range(LANES):
+        sums[k] = 0
+    for i in range(n // LANES):
+        for k in range(LANES):
+            sums[k] += cells[k]
+        cells += LANES
+    for k in range(n % LANES):
+        total += cells[k]
+    for k in range(LANES):
+        total += sums[k]
+    return not isfinite(total)
 
 
 cdef class Walker:

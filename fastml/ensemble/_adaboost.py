@@ -92,17 +92,28 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     n_estimators : int, default=50
         The most rounds. Boosting ends early on a learner that is perfect, or no better than chance.
     learning_rate : float, default=1.0
+        The factor on the weight of each round.
     random_state : int, RandomState or None
         Seeds each round's learner.
 
     Attributes
     ----------
+    estimator_ : classifier
+        The template of the learners.
     estimators_ : list of classifiers
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
         0 and 1 for the rounds after an early end.
     classes_ : ndarray of shape (n_classes,)
     n_classes_ : int
     feature_importances_ : ndarray of shape (n_features,)
+        The learners' importances, averaged by the weights of their rounds.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------
@@ -232,6 +243,7 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     n_estimators : int, default=50
         The most rounds. Boosting ends early on a learner whose mean loss is 0, or 0.5 or more.
     learning_rate : float, default=1.0
+        The factor on the weight of each round.
     loss : {"linear", "square", "exponential"}, default="linear"
         Of a row's error, as a share of the largest.
     random_state : int, RandomState or None
@@ -239,10 +251,20 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
 
     Attributes
     ----------
+    estimator_ : regressor
+        The template of the learners.
     estimators_ : list of regressors
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
         0 and 1 for the rounds after an early end.
     feature_importances_ : ndarray of shape (n_features,)
+        The learners' importances, averaged by the weights of their rounds.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------

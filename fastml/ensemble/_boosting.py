@@ -74,10 +74,16 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the gain of all splits.
     do_early_stopping_ : bool
+        What `early_stopping` came to.
     train_score_, validation_score_ : ndarray
         With early stopping, the score before the first round and after each; a loss is negated.
-    is_categorical_, categories_, n_features_in_, feature_names_in_
-        What was seen of the columns.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------
@@ -235,10 +241,16 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the gain of all splits.
     do_early_stopping_ : bool
+        What `early_stopping` came to.
     train_score_, validation_score_ : ndarray
         With early stopping, the score before the first round and after each; a loss is negated.
-    is_categorical_, categories_, n_features_in_, feature_names_in_
-        What was seen of the columns.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------

@@ -16,38 +16,51 @@ class DecisionTreeClassifier(TreeClassifier, BaseDecisionTree):
         entropy of the split itself, as C4.5 does.
     splitter : {"best", "random"}, default="best"
         "random" tries one random split of each feature.
-    max_depth : int, default=None
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf.
     min_samples_split : int or float, default=2
         The fewest rows that a node needs to split. A float is a share of all rows.
     min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
     min_weight_fraction_leaf : float, default=0.0
+        The least share of all weight in a leaf.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
         Features drawn for each node. If none of them varies there, more are drawn.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=None
         Sets the order of the features in each node, which also settles ties.
-    max_leaf_nodes : int, default=None
+    max_leaf_nodes : int or None, default=None
         If given, the leaf whose split gains most is split first.
     min_impurity_decrease : float, default=0.0
         The least fall in impurity, weighted by the node's share of all weight, for a split.
-    class_weight : dict, list of dicts (one for each output) or "balanced", default=None
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the weights of each class's rows. A list has a dict for each output.
     ccp_alpha : float, default=0.0
         The price of a leaf in cost-complexity pruning.
     monotonic_cst : array of -1, 0 and 1, of shape (n_features,), default=None
         Whether the second of two classes may only grow less or more likely with each feature.
-    categorical_features : "from_dtype", names, indices, a mask or None, default="from_dtype"
-        "from_dtype" takes the category and string columns of a frame.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        Names, indices or a mask; by default a frame's category and text columns.
     categorical_split : {"subset", "multiway"}, default="subset"
         Two sets of categories, or a branch for each category as in ID3 and C4.5.
 
     Attributes
     ----------
-    classes_, n_classes_ : the labels and their number, or one entry for each output
     tree_ : Tree
         Read-only node arrays: `children_left`, `feature`, `threshold`, `value` and so on.
+    max_features_ : int
+        The number of features drawn for a node.
+    classes_ : ndarray, or a list with one for each output
+    n_classes_ : int, or an array with one for each output
+    n_outputs_ : int
     feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the fall in impurity.
     is_categorical_ : ndarray of shape (n_features,) or None
-    categories_ : list with the categories of each feature, or None
-    max_features_, n_outputs_ : int
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------
@@ -110,14 +123,53 @@ class DecisionTreeClassifier(TreeClassifier, BaseDecisionTree):
 class DecisionTreeRegressor(TreeRegressor, BaseDecisionTree):
     """A regression tree whose every split is the exact best one.
 
-    Other parameters and attributes are those of `DecisionTreeClassifier`, less the classes.
-
     Parameters
     ----------
     criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
         With "absolute_error" a leaf predicts its median, and otherwise its mean.
+    splitter : {"best", "random"}, default="best"
+        "random" tries one random split of each feature.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs to split. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of all weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        Features drawn for each node. If none of them varies there, more are drawn.
+    random_state : int, RandomState or None, default=None
+        Sets the order of the features in each node, which also settles ties.
+    max_leaf_nodes : int or None, default=None
+        If given, the leaf whose split gains most is split first.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, weighted by the node's share of all weight, for a split.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning.
     monotonic_cst : array of -1, 0 and 1, of shape (n_features,), default=None
         Whether the prediction may only fall or rise with each feature.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        Names, indices or a mask; by default a frame's category and text columns.
+    categorical_split : {"subset", "multiway"}, default="subset"
+        Two sets of categories, or a branch for each category as in ID3 and C4.5.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        Read-only node arrays: `children_left`, `feature`, `threshold`, `value` and so on.
+    max_features_ : int
+        The number of features drawn for a node.
+    n_outputs_ : int
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the fall in impurity.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------
@@ -170,6 +222,59 @@ class DecisionTreeRegressor(TreeRegressor, BaseDecisionTree):
 class ExtraTreeClassifier(DecisionTreeClassifier):
     """`DecisionTreeClassifier` with random splits of few features: a member of extra trees.
 
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
+        "entropy" and "log_loss" both mean information gain. "gain_ratio" divides that by the
+        entropy of the split itself, as C4.5 does.
+    splitter : {"best", "random"}, default="random"
+        "random" tries one random split of each feature.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs to split. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of all weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        Features drawn for each node. If none of them varies there, more are drawn.
+    random_state : int, RandomState or None, default=None
+        Sets the order of the features in each node, which also settles ties.
+    max_leaf_nodes : int or None, default=None
+        If given, the leaf whose split gains most is split first.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, weighted by the node's share of all weight, for a split.
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the weights of each class's rows. A list has a dict for each output.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning.
+    monotonic_cst : array of -1, 0 and 1, of shape (n_features,), default=None
+        Whether the second of two classes may only grow less or more likely with each feature.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        Names, indices or a mask; by default a frame's category and text columns.
+    categorical_split : {"subset", "multiway"}, default="subset"
+        Two sets of categories, or a branch for each category as in ID3 and C4.5.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        Read-only node arrays: `children_left`, `feature`, `threshold`, `value` and so on.
+    max_features_ : int
+        The number of features drawn for a node.
+    classes_ : ndarray, or a list with one for each output
+    n_classes_ : int, or an array with one for each output
+    n_outputs_ : int
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the fall in impurity.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
+
     Examples
     --------
     >>> from fastml.tree import ExtraTreeClassifier
@@ -217,6 +322,54 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
 class ExtraTreeRegressor(DecisionTreeRegressor):
     """`DecisionTreeRegressor` with random splits: a member of extra trees.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        With "absolute_error" a leaf predicts its median, and otherwise its mean.
+    splitter : {"best", "random"}, default="random"
+        "random" tries one random split of each feature.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs to split. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of all weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default=1.0
+        Features drawn for each node. If none of them varies there, more are drawn.
+    random_state : int, RandomState or None, default=None
+        Sets the order of the features in each node, which also settles ties.
+    max_leaf_nodes : int or None, default=None
+        If given, the leaf whose split gains most is split first.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, weighted by the node's share of all weight, for a split.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning.
+    monotonic_cst : array of -1, 0 and 1, of shape (n_features,), default=None
+        Whether the prediction may only fall or rise with each feature.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        Names, indices or a mask; by default a frame's category and text columns.
+    categorical_split : {"subset", "multiway"}, default="subset"
+        Two sets of categories, or a branch for each category as in ID3 and C4.5.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        Read-only node arrays: `children_left`, `feature`, `threshold`, `value` and so on.
+    max_features_ : int
+        The number of features drawn for a node.
+    n_outputs_ : int
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the fall in impurity.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        None if no feature is categorical.
+    categories_ : list or None
+        The sorted categories of each categorical feature.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on named columns.
 
     Examples
     --------
