@@ -3,22 +3,19 @@
 import copy
 import time
 from collections.abc import Hashable, Mapping
-from functools import partial
+from functools import cache, partial
+from pkgutil import resolve_name
 from typing import Any
 
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 
-from fastml import ensemble, linear_model, neighbors, svm, tree
 from fastml._api.base import Estimator
 from fastml._api.params import InvalidParameterError
 from fastml._runtime.pool import run_tasks
-from fastml.model_selection import _share_linear, _share_svm
 from fastml.model_selection._candidates import fingerprint, fresh
 from fastml.model_selection._family import Family, Fitted, Judge, Outcome
 from fastml.model_selection._folds import Fold, Side
-from fastml.model_selection._share_neighbors import Neighbours
-from fastml.model_selection._share_trees import Boosters, Trees
 
 _RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 _SIDES: tuple[Side, ...] = ("train", "test")
@@ -129,33 +126,40 @@ class Pipelines(Family):
         return {number: outcome for part in parts for number, outcome in part.items()}
 
 
-# By exact type, since a subclass may fit or predict in its own way.
-_FAMILIES: dict[type, type[Family]] = {
-    Pipeline: Pipelines,
-    svm.SVC: _share_svm.Classifiers,
-    svm.SVR: _share_svm.Regressors,
-    linear_model.LinearRegression: _share_linear.LeastSquares,
-    linear_model.Ridge: _share_linear.LeastSquares,
-    linear_model.Lasso: _share_linear.ElasticNets,
-    linear_model.ElasticNet: _share_linear.ElasticNets,
-    linear_model.LogisticRegression: _share_linear.LogisticRegressions,
-    neighbors.KNeighborsClassifier: Neighbours,
-    neighbors.KNeighborsRegressor: Neighbours,
-    tree.DecisionTreeClassifier: Trees,
-    tree.DecisionTreeRegressor: Trees,
-    ensemble.RandomForestClassifier: Trees,
-    ensemble.RandomForestRegressor: Trees,
-    ensemble.ExtraTreesClassifier: Trees,
-    ensemble.ExtraTreesRegressor: Trees,
-    ensemble.AdaBoostClassifier: Trees,
-    ensemble.AdaBoostRegressor: Trees,
-    ensemble.HistGradientBoostingClassifier: Boosters,
-    ensemble.HistGradientBoostingRegressor: Boosters,
+# The family of each of fastml's classes. A module is imported only when a search needs it.
+_FAMILIES = {
+    "SVC": "_share_svm.Classifiers",
+    "SVR": "_share_svm.Regressors",
+    "LinearRegression": "_share_linear.LeastSquares",
+    "Ridge": "_share_linear.LeastSquares",
+    "Lasso": "_share_linear.ElasticNets",
+    "ElasticNet": "_share_linear.ElasticNets",
+    "LogisticRegression": "_share_linear.LogisticRegressions",
+} | {
+    name + task: family
+    for name, family in {
+        "KNeighbors": "_share_neighbors.Neighbours",
+        "DecisionTree": "_share_trees.Trees",
+        "RandomForest": "_share_trees.Trees",
+        "ExtraTrees": "_share_trees.Trees",
+        "AdaBoost": "_share_trees.Trees",
+        "HistGradientBoosting": "_share_trees.Boosters",
+    }.items()
+    for task in ("Classifier", "Regressor")
 }
 
 
+@cache
+def _family_of(cls: type) -> type[Family]:
+    """By exact class, since a subclass may fit or predict in its own way."""
+    if not (cls.__module__.startswith("fastml.") and cls.__name__ in _FAMILIES):
+        return Pipelines if cls is Pipeline else Family
+    family: type[Family] = resolve_name(f"{__package__}.{_FAMILIES[cls.__name__]}")
+    return family
+
+
 def _key(model: Any, fit_params: Mapping[str, Any]) -> Hashable | None:
-    if (kind := _FAMILIES.get(type(model))) is None:
+    if (kind := _family_of(model.__class__)) is Family:
         return None
     if isinstance(model, Estimator):
         try:
@@ -169,6 +173,6 @@ def sort_into_families(models: dict[int, Any], fit_params: Mapping[str, Any]) ->
     members: dict[tuple[type[Family], Hashable], dict[int, Any]] = {}
     for number, model in models.items():
         key = _key(model, fit_params)
-        place = (Family, number) if key is None else (_FAMILIES[type(model)], key)
+        place = (Family, number) if key is None else (_family_of(model.__class__), key)
         members.setdefault(place, {})[number] = model
     return [kind(found) for (kind, _), found in members.items()]
