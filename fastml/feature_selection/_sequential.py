@@ -17,7 +17,6 @@ from fastml._engines.matrix import to_scipy
 from fastml._engines.stepwise import Fold
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
-from fastml.linear_model import LinearRegression, Ridge
 from fastml.model_selection import cross_val_score
 
 _FROM_SQUARED_ERRORS: dict[Any, Callable[[Array, Fold], Array]] = {
@@ -114,6 +113,8 @@ class SequentialFeatureSelector(SelectorMixin, Wrapper):
 
     def _updated_folds(self, X: Matrix, y: Any, splits: list[tuple[Array, Array]]) -> list[Fold]:
         """Nothing, unless the model is plain least squares and the score follows from its error."""
+        from fastml.linear_model import LinearRegression, Ridge  # slow to import
+
         model, d = self.estimator, X.shape[1]
         penalty = getattr(model, "alpha", 0.0)
         if not (

@@ -11,7 +11,6 @@ from sklearn.pipeline import Pipeline
 
 from fastml._api import params
 from fastml._kernels.rows import Array
-from fastml.linear_model import Lasso, LogisticRegression
 from fastml.metrics import log_loss, mean_squared_error
 
 _PROBABILITY = params.real(0, 1, "()")
@@ -35,6 +34,8 @@ class Choice(NamedTuple):
 
 def _likelihood_and_size(model: Any, X: Any, y: Any) -> tuple[float, int]:
     """The non-zero coefficients are a lasso's degrees of freedom (Zou, Hastie and Tibshirani)."""
+    from fastml.linear_model import LogisticRegression  # slow to import
+
     size = np.atleast_2d(model.coef_) != 0
     if isinstance(model, LogisticRegression):
         # Adding one vector to every class's coefficients changes no probability.
@@ -48,6 +49,8 @@ def _likelihood_and_size(model: Any, X: Any, y: Any) -> tuple[float, int]:
 
 
 def _criterion_of(model: Any, name: str, X: Any, y: Any, fit_params: dict[str, Any]) -> float:
+    from fastml.linear_model import Lasso, LogisticRegression  # slow to import
+
     while isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
     if hasattr(model, f"{name}_"):
