@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from benchmarks.host import machine
@@ -49,8 +50,10 @@ def _first_call(name: str, container: str, library: str, cache: str) -> float:
 def _row(case: Case, container: str) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as cache:
         ours = [_in_child(_first_call, case.name, container, "fastml", cache) for _ in LIMITS]
-        peer = case.peers.split()[:1]
-        theirs = sum(_in_child(_first_call, case.name, container, name, cache) for name in peer)
+        theirs = 0.0
+        for peer in case.peers.split()[:1]:
+            with suppress(TypeError):  # it may refuse sparse input
+                theirs = _in_child(_first_call, case.name, container, peer, cache)
     row = {"Estimator": f"`{case.name}`" + ", CSR" * (container == "CSR")}
     for (title, limit), seconds in zip(LIMITS.items(), ours, strict=True):
         row[title] = f"{seconds - theirs:.2f}" + " missed" * (seconds - theirs > limit)

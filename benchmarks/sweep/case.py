@@ -35,6 +35,7 @@ class Variant:
     container: str = "float64"
     classes: int = 2
     weighted: bool = False
+    widening: int = 1  # a factor on the columns
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Case:
             Variant(SMALL, 500),
             Variant(USUAL, self.rows),
             Variant(LARGE, 10 * self.rows),
+            Variant("wide", max(self.rows // 30, 400), widening=25),
             *(Variant(name, self.rows, container=name) for name in CONTAINERS + ("CSR",) * sparse),
             *[Variant("weights", self.rows, weighted=True)] * weighted,
             *[Variant("13 classes", self.rows, classes=13)] * (self.task in ("classes", "counts")),

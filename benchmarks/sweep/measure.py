@@ -33,8 +33,8 @@ Cell = tuple[str, str, Callable[[], Any]]  # variant, method, call
 
 
 def dataset(case: Case, variant: Variant) -> Data:
-    sparse = variant.container == "CSR"
-    return generated.generate(case.task, variant.rows, case.features, variant.classes, sparse)
+    features, sparse = case.features * variant.widening, variant.container == "CSR"
+    return generated.generate(case.task, variant.rows, features, variant.classes, sparse)
 
 
 def configured(case: Case, variant: Variant, library: str, all_cores: bool) -> Callable[..., Any]:

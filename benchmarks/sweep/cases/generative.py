@@ -8,7 +8,7 @@ CASES = [
     Case("naive_bayes.MultinomialNB", "counts", 15_000, 45, options=({"fit_prior": False},)),
     Case("naive_bayes.ComplementNB", "counts", 15_000, 45, options=({"norm": True},)),
     Case("naive_bayes.BernoulliNB", "counts", 15_000, 45, options=({"binarize": 1.5},)),
-    Case("naive_bayes.CategoricalNB", "counts", 15_000, 11, params={"min_categories": 23}),
+    Case("naive_bayes.CategoricalNB", "counts", 15_000, 11, params={"min_categories": 70}),
     Case(
         "mixture.GaussianMixture", "values", 3000, 11, params={"n_components": 5},
         options=(
@@ -25,7 +25,7 @@ CASES = [
     ),
     Case(
         "hmm.CategoricalHMM", "symbols", 20_000, params=_CHAIN, peers="hmmlearn",
-        options=({"n_components": 2},), without=("float32", "Fortran"),
+        options=({"n_components": 2},), without=("float32", "Fortran", "wide"),
     ),
     Case(
         "decomposition.LatentDirichletAllocation", "counts", 200, 45, params={"max_iter": 4},
@@ -42,14 +42,14 @@ CASES = [
     ),
     Case(
         "discriminant_analysis.QuadraticDiscriminantAnalysis", "classes", 15_000,
-        options=({"reg_param": 0.2},),
+        options=({"reg_param": 0.2},), without=("wide",),
     ),
     Case("preprocessing.StandardScaler", "values", 30_000, params={"with_mean": False},
          options=({"with_mean": True},)),
     Case("preprocessing.Normalizer", "values", 30_000, options=({"norm": "l1"}, {"norm": "max"})),
     Case(
         "preprocessing.PolynomialFeatures", "values", 10_000, 11,
-        options=({"degree": 3, "interaction_only": True}, {"order": "F"}),
+        options=({"degree": 3, "interaction_only": True}, {"order": "F"}), without=("wide",),
     ),
     Case(
         "feature_extraction.text.TfidfTransformer", "counts", 10_000, 45, without=UNLABELLED,

@@ -49,8 +49,8 @@ def _tables(data: Data) -> tuple[Any, ...]:
 def _of(
     path: str, arguments: Arguments, *options: Params, task: str = "classes", **more: Any
 ) -> Case:
-    # Vectors have no second order, and labels no float type.
-    unused = ("Fortran", *["float32"] * (arguments is _labels), *more.pop("without", ()))
+    # Vectors have no second order and no width, and labels no float type.
+    unused = ("Fortran", "wide", *["float32"] * (arguments is _labels), *more.pop("without", ()))
     rows, features = more.pop("rows", ROWS), more.pop("features", 2)
     return Case(
         path, task, rows, features, options=options, arguments=arguments, without=unused, **more

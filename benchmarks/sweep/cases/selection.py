@@ -59,7 +59,7 @@ CASES = [
     ),
     Case(
         "feature_selection.SequentialFeatureSelector", "classes", 2000, 7,
-        params={"estimator": BAYES, "n_features_to_select": 2, "cv": 3}, without=("CSR",),
+        params={"estimator": BAYES, "n_features_to_select": 2, "cv": 3}, without=("CSR", "wide"),
         options=({"estimator": LOGISTIC, "n_features_to_select": 5, "direction": "backward"},),
     ),
     Case(
