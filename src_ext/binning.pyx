@@ -111,7 +111,9 @@ def bin_rows(X, rows, Py_ssize_t start, Py_ssize_t stop, edge_keys, all_n_bins, 
                     read_keys(
                         cells, j, min(ABREAST, n_features - j), start, start + n, keys[0], BLOCK + 8
                     )
-                search(edges + 256 * j, n_bins[j], keys[j % ABREAST], n, columns + j * length + start)
+                search(
+                    edges + 256 * j, n_bins[j], keys[j % ABREAST], n, columns + j * length + start
+                )
             start += n
 
 

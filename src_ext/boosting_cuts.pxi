@@ -21,7 +21,9 @@ cdef inline bint outdoes(double gain, int feature, const Cut* best) noexcept nog
     return lead > 0 or (lead == 0 and feature < best.feature)
 
 
-cdef inline double newton_value(const Limits* limits, const Candidate* node, Sums sums) noexcept nogil:
+cdef inline double newton_value(
+    const Limits* limits, const Candidate* node, Sums sums
+) noexcept nogil:
     cdef double value = -sums.gradient / (curvature_of(limits, sums) + limits.l2)
     return min(max(value, node.bounds.floor), node.bounds.ceiling)
 
@@ -39,7 +41,9 @@ cdef struct Bar:  # see `scan`
     int count_bits
 
 
-cdef inline Py_ssize_t leap(const Bar* bar, const Sums* bins, int step, Py_ssize_t n, Sums* near) noexcept nogil:
+cdef inline Py_ssize_t leap(
+    const Bar* bar, const Sums* bins, int step, Py_ssize_t n, Sums* near
+) noexcept nogil:
     """Pass over groups of bins in which no cut clears the bar, and return how many bins those are.
     The bar is concave, so it is lowest at an end of the group."""
     cdef Sums so_far = near[0]
@@ -63,7 +67,8 @@ cdef inline Py_ssize_t leap(const Bar* bar, const Sums* bins, int step, Py_ssize
 
 
 cdef inline int scan(
-    const Limits* limits, const Candidate* node, const Sums* bins, int step, int n, int feature, int direction, Cut* best
+    const Limits* limits, const Candidate* node, const Sums* bins, int step, int n, int feature,
+    int direction, Cut* best
 ) noexcept nogil:
     """Move n bins, `step` apart, to one side in turn; its value may not exceed the other's if
     `direction` is 1. Return the last bin moved for a cut that beats `best`, or else -1.
@@ -91,10 +96,17 @@ cdef inline int scan(
             if cython.likely(d * d < bar.height * a * (whole - a)):
                 continue
             far = minus(node.total, near)
-            if count_of(limits, far) < limits.min_rows or curvature_of(limits, far) < limits.min_curvature:
+            if (
+                count_of(limits, far) < limits.min_rows
+                or curvature_of(limits, far) < limits.min_curvature
+            ):
                 return found
-            near_value, far_value = newton_value(limits, node, near), newton_value(limits, node, far)
-            if curvature_of(limits, near) < limits.min_curvature or direction * (near_value - far_value) > 0:
+            near_value = newton_value(limits, node, near)
+            far_value = newton_value(limits, node, far)
+            if (
+                curvature_of(limits, near) < limits.min_curvature
+                or direction * (near_value - far_value) > 0
+            ):
                 continue
             gain = score_of(limits, near, near_value) + score_of(limits, far, far_value) - own
             if outdoes(gain, feature, best):
@@ -115,24 +127,29 @@ cdef void cut_numbers(const Growth* growth, const Candidate* node, int j, Cut* b
     if found >= 0:
         best.bin, best.missing_left = bins[found], False
     if missing:
-        found = scan(&growth.limits, node, sums + n - 2, -1, n - 1 - (bins[0] == 0), j, -direction, best)
+        found = scan(
+            &growth.limits, node, sums + n - 2, -1, n - 1 - (bins[0] == 0), j, -direction, best
+        )
         if found >= 0:
             best.bin, best.missing_left = bins[n - 2 - found] - 1, True
             best.left = minus(node.total, best.left)
 
 
-cdef void cut_categories(const Growth* growth, const Candidate* node, int j, Cut* best) noexcept nogil:
+cdef void cut_categories(
+    const Growth* growth, const Candidate* node, int j, Cut* best
+) noexcept nogil:
     """Fisher's grouping: order the categories by their smoothed step, and take up to half from
     either end to the left. Rare categories stay on the right."""
     cdef const Limits* limits = &growth.limits
     cdef const Feature* feature = growth.table.features + j
     cdef const Sums* bins = node.histogram.sums + feature.offset
-    cdef double rows_per_curvature = count_of(limits, node.total) / <double>curvature_of(limits, node.total)
+    cdef double rows_per_curvature = count_of(limits, node.total)
     cdef double key, smoothing = CATEGORY_SUPPORT * growth.curvature_scale
     cdef double keys[256]
     cdef Sums ordered[256]
     cdef int codes[256]
     cdef int n = 0, code, i, end, step, found
+    rows_per_curvature /= curvature_of(limits, node.total)
     for code in range(node.histogram.lengths[feature.offset]):
         if curvature_of(limits, bins[code]) * rows_per_curvature >= CATEGORY_SUPPORT * (1 - NOISE):
             key, i = bins[code].gradient / (curvature_of(limits, bins[code]) + smoothing), n
@@ -159,7 +176,8 @@ cdef void cut_categories(const Growth* growth, const Candidate* node, int j, Cut
 
 
 cdef void search_share(void* context, int s) noexcept nogil:
-    """Complete the pair's histograms for a range of bundles, and find each node's best cut there."""
+    """Complete the pair's histograms for a range of bundles, and find each node's best cut
+    there."""
     cdef const Growth* growth = <Growth*>context
     cdef const Table* table = &growth.table
     cdef const Orders* orders = growth.orders

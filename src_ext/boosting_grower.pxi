@@ -20,7 +20,9 @@ cdef Pair describe(void* context, const Visit* leaf, double* value) noexcept nog
     return Pair(leaf.stop - leaf.start, 0)
 
 
-cdef void write_subset(void* context, const Visit* split, uint8_t* bits, int n_bytes) noexcept nogil:
+cdef void write_subset(
+    void* context, const Visit* split, uint8_t* bits, int n_bytes
+) noexcept nogil:
     memcpy(bits, (<Growth*>context).nodes[split.link - 1].cut.subset, n_bytes)
 
 
@@ -28,14 +30,17 @@ cdef void spread_gains(Growth* growth, const int* listed, int n_splits) noexcept
     """A node's impurity is the gain of all splits below it, for each row."""
     cdef double unit = growth.curvature_scale / growth.gradient_scale, gain
     cdef Node* node
-    cdef int i
+    cdef Sums total
+    cdef int i, n_rows
     for i in range(n_splits - 1, -1, -1):
         node = growth.nodes + listed[i] - 1
         gain = node.cut.gain
         if node.parent < 0:  # the root's value is 0, but no feature earns the step that all share
-            gain += newton_value(&growth.limits, &node.own, node.own.total) * node.own.total.gradient
+            total = node.own.total
+            gain += newton_value(&growth.limits, &node.own, total) * total.gradient
         node.gain_below += max(gain, 0.0) * unit / growth.gradient_scale
-        growth.store.splits[listed[i]].impurity = node.gain_below / count_of(&growth.limits, node.own.total)
+        n_rows = count_of(&growth.limits, node.own.total)
+        growth.store.splits[listed[i]].impurity = node.gain_below / n_rows
         if node.parent >= 0:
             growth.nodes[node.parent].gain_below += node.gain_below
 
@@ -76,7 +81,8 @@ cdef class Grower:
         growth.limits.count_bits = table.n_rows.bit_length()
         growth.limits.count_mask = (<int64_t>1 << growth.limits.count_bits) - 1
         growth.limits.min_rows = min(plan.min_rows, table.n_rows)
-        growth.max_nodes, growth.max_depth = 2 * max_leaves - 1, min(plan.max_depth or max_leaves, max_leaves)
+        growth.max_nodes = 2 * max_leaves - 1
+        growth.max_depth = min(plan.max_depth or max_leaves, max_leaves)
         growth.best_first = plan.max_leaves is not None
         growth.nodes = <Node*>memory.take(growth.max_nodes, sizeof(Node))
         growth.heap = <int*>memory.take(max_leaves, sizeof(int))
@@ -91,7 +97,8 @@ cdef class Grower:
         growth.free_histograms = <Histogram*>memory.take(n_histograms, sizeof(Histogram))
         for _ in range(n_histograms):
             free_histogram(growth, Histogram(
-                <Sums*>memory.take(self.n_bins, sizeof(Sums)), <uint8_t*>memory.take(self.n_bins, 1),
+                <Sums*>memory.take(self.n_bins, sizeof(Sums)),
+                <uint8_t*>memory.take(self.n_bins, 1),
                 <uint16_t*>memory.take(self.n_bins, sizeof(uint16_t)),
             ))
         growth.groups, growth.n_groups = <uint8_t*>self.keep(plan.groups), len(plan.groups)
@@ -112,19 +119,22 @@ cdef class Grower:
         growth.team.seats = <Seat*>memory.zeros(n_shares, sizeof(Seat))
         growth.team.absent = <bint*>memory.zeros(n_shares, sizeof(bint))
         growth.shares = <Share*>memory.take(n_shares, sizeof(Share))
+        room = max(self.room_for(table.n_rows), self.room_for(table.n_held))
         for s in range(n_shares):
             share = growth.shares + <int>s
             share.first_bundle, share.last_bundle = bounds[s], bounds[s + 1]
             share.training = self.new_rows(0, table.n_rows)
             share.held = self.new_rows(table.first_held, table.n_held)
-            share.spare = <int*>memory.take(self.room_for(max(table.n_rows, table.n_held)), sizeof(int))
+            share.spare = <int*>memory.take(room, sizeof(int))
             share.best = <Cut*>memory.take(2, sizeof(Cut))
             share.bins = <Sums*>memory.zeros(len(table.bundles) * BUNDLE_STRIDE, sizeof(Sums))
             share.gathered_sums = <Sums*>memory.take(MOST_GATHERED + 4, sizeof(Sums)) + 4
             share.gathered_codes = <uint8_t*>memory.take(TILE_ROWS, table.codes.shape[1])
         if n_shares > 1:
             row_bytes = sizeof(Sums) + table.codes.shape[1] // 2
-            growth.most_by_rows = min(MOST_GATHERED, table.bundles[:, 2].sum() * sizeof(Sums) // row_bytes)
+            growth.most_by_rows = min(
+                MOST_GATHERED, table.bundles[:, 2].sum() * sizeof(Sums) // row_bytes
+            )
 
     cdef Py_ssize_t room_for(self, int n_rows) noexcept:
         """A share's stripes, and the entries that prefetching reads beyond them."""
@@ -175,7 +185,9 @@ cdef class Grower:
         cdef double scale
         cdef Py_ssize_t k
         for k in range(2 * self.growth.objective.n_outputs):
-            scale = scale_for(masses[k], min(51, 62 - self.growth.limits.count_bits) if k % 2 else 62)
+            scale = scale_for(
+                masses[k], min(51, 62 - self.growth.limits.count_bits) if k % 2 else 62
+            )
             if scale != scales[k]:
                 scales[k], changed = scale, True
         return changed
@@ -214,7 +226,9 @@ cdef class Grower:
         growth.gradient_scale = growth.objective.scales[2 * output]
         growth.curvature_scale = growth.objective.scales[2 * output + 1]
         growth.limits.l2 = min(self.l2 * growth.curvature_scale, 1e100)
-        growth.limits.min_curvature = <int64_t>min(max(ceil(self.min_curvature * growth.curvature_scale), 1.0), 4e18)
+        growth.limits.min_curvature = <int64_t>min(
+            max(ceil(self.min_curvature * growth.curvature_scale), 1.0), 4e18
+        )
         growth.seed = seed
         with nogil:
             plant(growth)
@@ -235,7 +249,9 @@ cdef class Grower:
         spread_gains(growth, self.listed, n_splits)
         growth.value_unit = shrinkage * (growth.curvature_scale / growth.gradient_scale)
         growth.n_described = 0
-        return export_tree(&growth.store, self.listed, n_splits, self.visits, 1, self.subset_bytes, False)
+        return export_tree(
+            &growth.store, self.listed, n_splits, self.visits, 1, self.subset_bytes, False
+        )
 
     def rows_by_leaf(self):
         """The training rows of the exported tree, one leaf after another."""
@@ -247,12 +263,16 @@ cdef class Grower:
         for leaf in range(growth.n_described):
             for s in range(growth.team.size):
                 span = growth.shares[s].training.spans[growth.leaves[leaf]]
-                memcpy(out, growth.shares[s].training.order + span.start, (span.stop - span.start) * sizeof(int))
+                memcpy(
+                    out, growth.shares[s].training.order + span.start,
+                    (span.stop - span.start) * sizeof(int)
+                )
                 out += span.stop - span.start
         return result
 
     def add_outputs(self, leaf_values):
-        """Have the next step add a float64 for each leaf of the exported tree to its rows' scores."""
+        """Have the next step add a float64 for each leaf of the exported tree to its rows'
+        scores."""
         cdef Growth* growth = &self.growth
         growth.n_leaves, growth.last_output = growth.n_described, growth.output
         memcpy(growth.leaf_values, address(leaf_values), growth.n_leaves * sizeof(double))

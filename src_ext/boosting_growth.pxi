@@ -56,9 +56,12 @@ cdef void search_pair(Growth* growth, Orders* orders, int n_sides) noexcept nogi
     cdef int side, s
     for side in range(2):
         node = growth.nodes + orders.nodes[side]
-        orders.pair[side], orders.wanted[side] = node.own, side < n_sides and may_split(growth, node)
+        orders.pair[side] = node.own
+        orders.wanted[side] = side < n_sides and may_split(growth, node)
         if growth.allowed and orders.wanted[side]:
-            allow_interactions(growth, orders.parent, growth.allowed + side * growth.table.n_features)
+            allow_interactions(
+                growth, orders.parent, growth.allowed + side * growth.table.n_features
+            )
             draw_features(growth, growth.allowed + side * growth.table.n_features)
     growth.orders[0] = orders[0]
     if orders.parent < 0:
@@ -118,8 +121,10 @@ cdef Split* record_split(Growth* growth, int index) noexcept nogil:
             put_in_subset(cut.subset, code, cut.missing_left)
     node.link[0] = index + 1
     growth.store.splits[index + 1] = Split(
-        -left, -left - 1, cut.feature, CATEGORICAL * feature.categorical | MISSING_LEFT * cut.missing_left,
-        node.start + n_left, -1, -1, NAN if feature.categorical else growth.table.edges[row + cut.bin],
+        -left, -left - 1, cut.feature,
+        CATEGORICAL * feature.categorical | MISSING_LEFT * cut.missing_left,
+        node.start + n_left, -1, -1,
+        NAN if feature.categorical else growth.table.edges[row + cut.bin],
         0, NAN,
     )
     return growth.store.splits + index + 1
@@ -130,7 +135,8 @@ cdef Node* add_children(Growth* growth, int index, Split* split) noexcept nogil:
     cdef Node* children = growth.nodes + growth.n_nodes
     cdef int side
     growth.n_nodes += 2
-    children[0].own.total, children[1].own.total = node.cut.left, minus(node.own.total, node.cut.left)
+    children[0].own.total = node.cut.left
+    children[1].own.total = minus(node.own.total, node.cut.left)
     children[0].link, children[1].link = &split.left, &split.right
     children[0].start, children[1].start = node.start, split.boundary
     for side in range(2):
@@ -153,7 +159,7 @@ cdef int64_t split_best(Growth* growth) noexcept nogil:
     cdef const Node* node = growth.nodes + orders.parent
     cdef const Feature* feature = growth.table.features + node.cut.feature
     cdef Node* children = add_children(growth, orders.parent, record_split(growth, orders.parent))
-    cdef int smaller = count_of(limits, children[1].own.total) < count_of(limits, children[0].own.total)
+    cdef int smaller = 2 * count_of(limits, node.cut.left) > count_of(limits, node.own.total)
     children[smaller].own.histogram = take_histogram(growth)
     children[1 - smaller].own.histogram = node.own.histogram
     orders.nodes[0], orders.nodes[1] = growth.n_nodes - 2 + smaller, growth.n_nodes - 1 - smaller

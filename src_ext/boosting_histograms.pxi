@@ -8,7 +8,10 @@ cdef inline void fetch_bundle(const Growth* growth, int s, Py_ssize_t b) noexcep
     cdef int other
     for other in range(growth.team.size):
         if other != s:
-            fetch(growth.shares[other].bins + b * BUNDLE_STRIDE, growth.table.bundles[b].size * sizeof(Sums))
+            fetch(
+                growth.shares[other].bins + b * BUNDLE_STRIDE,
+                growth.table.bundles[b].size * sizeof(Sums)
+            )
 
 
 cdef inline void merge_bundle(const Growth* growth, int s, Py_ssize_t b) noexcept nogil:
@@ -85,7 +88,8 @@ cdef inline bint fill_histograms(
     cdef const Orders* orders = growth.orders
     cdef Histogram parent = orders.pair[1].histogram
     cdef const uint8_t* held = &ALL_BINS[0] if orders.parent < 0 else parent.bins + feature.offset
-    cdef int n = feature.n_bins + feature.has_missing if orders.parent < 0 else parent.lengths[feature.offset]
+    cdef int size = feature.n_bins + feature.has_missing
+    cdef int n = size if orders.parent < 0 else parent.lengths[feature.offset]
     cdef Sums bins[256]
     if bundled:
         if n < 2:

@@ -72,7 +72,8 @@ cdef void gather(
     cdef const Sums* row_sums = growth.row_sums
     cdef uint8_t* gathered = share.gathered_codes
     cdef Sums* sums = share.gathered_sums
-    cdef Py_ssize_t length = growth.table.row_length, n_tiles = (last - first + TILE - 1) // TILE, tile, i
+    cdef Py_ssize_t length = growth.table.row_length, tile, i
+    cdef Py_ssize_t n_tiles = (last - first + TILE - 1) // TILE
     cdef const uint8_t* row
     for i in range(n):
         row = codes + rows[i + AHEAD] * length
@@ -84,14 +85,19 @@ cdef void gather(
             memcpy(gathered + (tile * TILE_ROWS + i) * TILE, row + tile * TILE, TILE)
 
 
-cdef void add_gathered(Sums* bins, const Share* source, int n, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+cdef void add_gathered(
+    Sums* bins, const Share* source, int n, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
     """`bins` and the range of bundles count from the first that was gathered."""
     cdef const uint8_t* codes
     cdef int width
     while first < last:
         codes = source.gathered_codes + first // TILE * TILE_ROWS * TILE + first % TILE
         width = min(TILE - first % TILE, last - first)
-        add_pass(Pass(bins + first * BUNDLE_STRIDE, codes, TILE, source.gathered_sums, NULL, n, False), width)
+        add_pass(
+            Pass(bins + first * BUNDLE_STRIDE, codes, TILE, source.gathered_sums, NULL, n, False),
+            width
+        )
         first += width
 
 
@@ -103,7 +109,9 @@ cdef void clear_offer(const Table* table, const Share* share) noexcept nogil:
             memset(share.bins + b * BUNDLE_STRIDE, 0, table.bundles[b].size * sizeof(Sums))
 
 
-cdef void add_listed(const Growth* growth, const Share* share, const int* rows, int n) noexcept nogil:
+cdef void add_listed(
+    const Growth* growth, const Share* share, const int* rows, int n
+) noexcept nogil:
     cdef const Table* table = &growth.table
     cdef int line, block, size, first, last
     cdef bint far = table.n_rows > CACHED_ROWS
@@ -115,16 +123,22 @@ cdef void add_listed(const Growth* growth, const Share* share, const int* rows, 
             if table.n_bundles <= NARROW:
                 add_narrow(
                     table,
-                    Pass(share.bins, table.codes, table.row_length, growth.row_sums, rows + block, size, far),
+                    Pass(
+                        share.bins, table.codes, table.row_length, growth.row_sums, rows + block,
+                        size, far
+                    ),
                 )
             else:
                 gather(growth, share, rows + block, size, first, last)
-                add_gathered(share.bins + <Py_ssize_t>first * BUNDLE_STRIDE, share, size, 0, last - first)
+                add_gathered(
+                    share.bins + <Py_ssize_t>first * BUNDLE_STRIDE, share, size, 0, last - first
+                )
             block += size
 
 
 cdef void offer_rows(const Growth* growth, const Share* share, Span span) noexcept nogil:
-    """Give the team this share's rows of a node: summed, or just gathered if that is less to send."""
+    """Give the team this share's rows of a node: summed, or just gathered if that is less to
+    send."""
     cdef const int* rows = share.training.order + span.start
     if growth.orders.by_rows:
         (share.gathered_sums - 1).mass = span.stop - span.start
@@ -148,5 +162,6 @@ cdef void collect_rows(const Growth* growth, int s) noexcept nogil:
     for turn in range(growth.team.size):
         source = growth.shares + (s + turn) % growth.team.size
         add_gathered(
-            share.bins, source, (source.gathered_sums - 1).mass, share.first_bundle, share.last_bundle
+            share.bins, source, (source.gathered_sums - 1).mass, share.first_bundle,
+            share.last_bundle
         )

@@ -26,7 +26,9 @@ cdef void list_rows(const Rows* rows, int s, int n_shares) noexcept nogil:
     rows.spans[0] = Span(0, order - rows.order)
 
 
-cdef inline void add_output(const Rows* rows, int node, double output, double* scores) noexcept nogil:
+cdef inline void add_output(
+    const Rows* rows, int node, double output, double* scores
+) noexcept nogil:
     cdef const int* order = rows.order
     cdef Py_ssize_t i
     for i in range(rows.spans[node].start, rows.spans[node].stop):

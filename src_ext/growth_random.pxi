@@ -145,5 +145,7 @@ cdef void try_queued(Search* search) noexcept nogil:
     for k in range(count):
         if probe[k] != probe[k]:
             cut = search.queued[k]
-            varies = try_random_threshold(search, columns + cut.feature, cut, seed_of_draw(node, cut.draw))
+            varies = try_random_threshold(
+                search, columns + cut.feature, cut, seed_of_draw(node, cut.draw)
+            )
             note_variation(search, cut.feature, varies)

@@ -75,7 +75,8 @@ def depths(children_right, node_flags):
 
 
 def parents(children_right, node_flags):
-    """The parent of each node but the root. That of a branch of a multiway split is its first node."""
+    """The parent of each node but the root. That of a branch of a multiway split is its first
+    node."""
     cdef const int* right = <const int*>address(children_right)
     cdef const uint8_t* flags = <const uint8_t*>address(node_flags)
     result = np.zeros(len(children_right), np.int32)

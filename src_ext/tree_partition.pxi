@@ -30,7 +30,9 @@ cdef struct RowList:
 
 cdef inline Rule right_of(int last_left, int missing, bint missing_left) noexcept nogil:
     """The rule that sends the right side of a threshold to the back."""
-    return Rule(last_left + 1, <uint32_t>(missing if missing_left else INT_MAX) - (last_left + 1), NULL)
+    return Rule(
+        last_left + 1, <uint32_t>(missing if missing_left else INT_MAX) - (last_left + 1), NULL
+    )
 
 
 cdef inline Rule outside(const uint8_t* subset) noexcept nogil:

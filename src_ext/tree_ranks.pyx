@@ -16,7 +16,8 @@ NAN_KEY = MISSING_KEY
 
 
 def read_columns(X, rows, Py_ssize_t first, out):
-    """Fill the rows of `out` with the keys of X's columns from `first` on, at int64 `rows` or all."""
+    """Fill the rows of `out` with the keys of X's columns from `first` on, at int64 `rows` or
+    all."""
     cdef Cells cells = cells_of(X, rows)
     cdef Py_ssize_t count = out.shape[0], n = out.shape[1]
     cdef uint64_t* keys = <uint64_t*>address(out)

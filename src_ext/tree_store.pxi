@@ -52,7 +52,9 @@ cdef struct Arrays:
     Py_ssize_t width
 
 
-cdef inline void constrain(Bounds* left, Bounds* right, int direction, double middle) noexcept nogil:
+cdef inline void constrain(
+    Bounds* left, Bounds* right, int direction, double middle
+) noexcept nogil:
     if direction > 0:
         left.ceiling = right.floor = middle
     elif direction < 0:

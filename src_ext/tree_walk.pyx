@@ -200,7 +200,8 @@ cdef struct Batch:
 
 
 cdef bint add_dense(
-    const Forest* forest, Batch batch, const real* X, Py_ssize_t down, Py_ssize_t across, bint finite
+    const Forest* forest, Batch batch, const real* X, Py_ssize_t down, Py_ssize_t across,
+    bint finite
 ) noexcept nogil:
     cdef const real* rows[WALKS]
     cdef double* outs[WALKS]
@@ -302,7 +303,9 @@ cdef class Walker:
             keyed,
         )
 
-    def add(self, X, out, int first, int last, rows, bint finite, Py_ssize_t start, Py_ssize_t stop):
+    def add(
+        self, X, out, int first, int last, rows, bint finite, Py_ssize_t start, Py_ssize_t stop
+    ):
         """Add trees first to last into `out`, for a range of X's rows or of the chosen `rows`. X is
         contiguous in either order, or a finite `Csr`. Returns whether those rows may hold NaN or
         infinity, unless they are known to be `finite`."""

@@ -93,18 +93,22 @@ def _find_leaves(layout: Layout, tree: int, columns: Array, leaves: Array) -> No
 def _add_leaves(layout: Layout, column: int, leaves: Array, sums: Array) -> None:
     values, size = layout.values, len(sums)
     first, last = peek(layout.term_starts, column), peek(layout.term_starts, column + 1)
-    for row in range(0, size, 4):
+    for row in range(0, size, 8):
         a, b, c, d = peek(sums, row), peek(sums, row + 1), peek(sums, row + 2), peek(sums, row + 3)
+        e, f = peek(sums, row + 4), peek(sums, row + 5)
+        g, h = peek(sums, row + 6), peek(sums, row + 7)
         for term in range(first, last):
             at, own = peek(layout.term_trees, term) * size + row, term * values.shape[1]
             a += peek(values, own + peek(leaves, at))
             b += peek(values, own + peek(leaves, at + 1))
             c += peek(values, own + peek(leaves, at + 2))
             d += peek(values, own + peek(leaves, at + 3))
-        poke(sums, row, a)
-        poke(sums, row + 1, b)
-        poke(sums, row + 2, c)
-        poke(sums, row + 3, d)
+            e += peek(values, own + peek(leaves, at + 4))
+            f += peek(values, own + peek(leaves, at + 5))
+            g += peek(values, own + peek(leaves, at + 6))
+            h += peek(values, own + peek(leaves, at + 7))
+        for k, total in enumerate((a, b, c, d, e, f, g, h)):
+            poke(sums, row + k, total)
 
 
 @kernel(math="exact")
