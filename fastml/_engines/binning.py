@@ -131,6 +131,19 @@ def _bundle(columns: Array, sizes: Array) -> list[_Bundle]:
     return bundles
 
 
+def _lay_out(bundles: list[_Bundle], sizes: list[int]) -> tuple[Array, Array, Array, int]:
+    """Each feature's offset in a histogram, `Table.bundles`, `Table.members` and all bins."""
+    offsets, ranges, used = np.empty(len(sizes), int), [], 0
+    members: list[int] = []
+    for bundle in bundles:
+        for j in bundle.members:
+            offsets[j], used = used, used + sizes[j]
+        ranges.append((len(members), len(members) + len(bundle.members), bundle.size))
+        members += bundle.members
+        used += -used % _LINE
+    return offsets, frozen(ranges, np.int32), frozen(members, np.int32), used
+
+
 def _index_codes(
     bundles: list[_Bundle], columns: Array, offsets: Array, n_bins: int
 ) -> tuple[Array, Array, Array]:
@@ -138,7 +151,7 @@ def _index_codes(
     usual, places, codes = np.zeros(len(columns), int), [np.empty(0, int)], [np.empty(0, int)]
     for members, _, _, examples in bundles:
         if examples is not None:
-            bins = columns[np.ix_(members, examples)]
+            bins = columns[np.array(members)[:, None], examples]
             usual[members] = np.sort(bins)[:, len(examples) // 2]
             member, code = np.nonzero(bins != usual[members, None])
             places.append(offsets[members][member] + bins[member, code])
@@ -174,17 +187,11 @@ def bin_table(
     has_missing = columns.max(axis=1) == n_bins
     sizes = n_bins + has_missing
     bundles = _bundle(columns, sizes)
-    offsets, members, ranges, used = np.empty(len(sizes), int), [], [], 0
-    for bundle in bundles:
-        for j in bundle.members:
-            offsets[j], used = used, used + int(sizes[j])
-        ranges.append((len(members), len(members) + len(bundle.members), bundle.size))
-        members += bundle.members
-        used += -used % _LINE
+    offsets, ranges, members, used = _lay_out(bundles, sizes.tolist())
     usual, joint_codes, joint_starts = _index_codes(bundles, columns, offsets, used)
     features = np.column_stack([offsets, n_bins, has_missing, categorical, usual])
     return BinnedTable(
-        all_columns, _pack(bundles), frozen(features, np.int32), frozen(ranges, np.int32),
-        frozen(members, np.int32), joint_codes, joint_starts, edges, seen, n_rows, padded(n_rows),
-        n_held, used, (int(n_categories.max()) + 7) // 8,
+        all_columns, _pack(bundles), frozen(features, np.int32), ranges, members, joint_codes,
+        joint_starts, edges, seen, n_rows, padded(n_rows), n_held, used,
+        (int(n_categories.max()) + 7) // 8,
     )  # fmt: skip
