@@ -198,14 +198,19 @@ cdef class Columns:
                 size == 4, True,
             )
 
-    def set_ranks(self, int j, ranks, int levels, bint has_missing, bint categorical):
-        cdef Column* column = self.columns + j
+    def set_ranks(self, list features, ranks, list levels, list has_missing, list categorical):
+        """`ranks` and the lists have an entry for each of `features`."""
+        cdef const char* start = <const char*>address(ranks)
+        cdef Py_ssize_t size = ranks.itemsize, k
+        cdef Column* column
         self.arrays.append(ranks)
-        column.ranks, column.rank_bytes = address(ranks), ranks.itemsize
-        column.levels, column.missing = levels, levels - 1 if has_missing else -1
-        column.categorical = categorical
-        if categorical:
-            self.most_categories = max(self.most_categories, levels)
+        for k in range(len(features)):
+            column = self.columns + <Py_ssize_t>features[k]
+            column.ranks, column.rank_bytes = start + k * size * self.n_rows, size
+            column.levels, column.categorical = levels[k], categorical[k]
+            column.missing = column.levels - 1 if has_missing[k] else -1
+            if column.categorical:
+                self.most_categories = max(self.most_categories, column.levels)
 
     def set_list(self, int j, int usual, rows, ranks):
         cdef Column* column = self.columns + j

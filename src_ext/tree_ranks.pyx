@@ -5,6 +5,8 @@ from libc.string cimport memset
 
 from tree_shared cimport address
 
+import numpy as np
+
 include "tree_cells.pxi"
 
 cdef enum:
@@ -68,20 +70,19 @@ def rank_few(column, out, distinct_out):
     return levels
 
 
-def tag_rows(column, out):
-    """Each value's leading bits above its row: sorting these is far quicker than an argsort."""
-    cdef const uint64_t* bits = <const uint64_t*>address(column)
-    cdef uint64_t* tags = <uint64_t*>address(out)
-    cdef Py_ssize_t n = len(column), i
-    cdef int row_bits = len(column).bit_length(), shift = 0
+cdef bint tag_rows(const uint64_t* bits, Py_ssize_t n, int row_bits, uint64_t* tags) noexcept nogil:
+    """Each value's leading bits above its row: sorting these is far quicker than an argsort.
+    Returns whether any value is missing."""
+    cdef Py_ssize_t i
+    cdef int shift = 0
     cdef uint64_t low = bits[0], high = bits[0]
-    with nogil:
-        for i in range(n):
-            low, high = min(low, bits[i]), max(high, bits[i])
-        while (high - low) >> shift >> (64 - row_bits):
-            shift += 1
-        for i in range(n):
-            tags[i] = (bits[i] - low) >> shift << row_bits | i
+    for i in range(n):
+        low, high = min(low, bits[i]), max(high, bits[i])
+    while (high - low) >> shift >> (64 - row_bits):
+        shift += 1
+    for i in range(n):
+        tags[i] = (bits[i] - low) >> shift << row_bits | i
+    return high == MISSING_KEY
 
 
 cdef int rank_in_order(
@@ -106,14 +107,45 @@ cdef int rank_in_order(
     return rank + 1
 
 
-def rank_sorted(column, tags, out):
-    """Write 32-bit ranks and return their number, or 0 if the tags are far from sorted."""
-    cdef const uint64_t* bits = <const uint64_t*>address(column)
+cdef rank_by_argsort(column, int* ranks):
+    """For values whose tags are far from sorted."""
+    order = column.argsort().astype(np.uint64)
+    return rank_in_order(
+        <uint64_t*>address(column), len(column), <uint64_t*>address(order), ~<uint64_t>0, ranks
+    )
+
+
+def rank_columns(keys):
+    """Rank each row of `keys`. Returns 8-bit ranks, valid where there are at most 256 levels; 32-bit
+    ranks, a row for each of the others; and for all the levels, and whether a value is missing."""
+    cdef Py_ssize_t count = keys.shape[0], n = keys.shape[1], n_sorted = 0, j
+    cdef int row_bits = keys.shape[1].bit_length()
+    few, tags = np.empty((count, n), np.uint8), np.empty((count, n), np.uint64)
+    all_levels, gaps = np.empty(count, np.int32), np.empty(count, bool)
+    cdef const uint64_t* bits = <const uint64_t*>address(keys)
+    cdef uint8_t* narrow = <uint8_t*>address(few)
     cdef uint64_t* order = <uint64_t*>address(tags)
-    cdef int* ranks = <int*>address(out)
-    cdef Py_ssize_t n = len(column)
-    cdef uint64_t row_mask = (1ULL << <int>len(column).bit_length()) - 1
-    cdef int levels
+    cdef int* levels = <int*>address(all_levels)
+    cdef uint8_t* missing = <uint8_t*>address(gaps)
+    cdef uint64_t distinct[FEW]
     with nogil:
-        levels = rank_in_order(bits, n, order, row_mask, ranks)
-    return levels
+        for j in range(count):
+            levels[j] = hash_ranks(bits + j * n, n, narrow + j * n, distinct)
+            if levels[j]:
+                missing[j] = distinct[levels[j] - 1] == MISSING_KEY
+            else:
+                missing[j] = tag_rows(bits + j * n, n, row_bits, order + n_sorted * n)
+                n_sorted += 1
+    tags[:n_sorted].sort()
+    many = np.empty((n_sorted, n), np.int32)
+    cdef int* wide = <int*>address(many)
+    with nogil:
+        for j in range(count):
+            if levels[j]:
+                continue
+            levels[j] = rank_in_order(bits + j * n, n, order, (1ULL << row_bits) - 1, wide)
+            if not levels[j]:
+                with gil:
+                    levels[j] = rank_by_argsort(keys[j], wide)
+            order, wide = order + n, wide + n
+    return few, many, all_levels, gaps

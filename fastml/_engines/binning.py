@@ -109,7 +109,11 @@ def bin_columns(
         if whole:
             binning.bin_keys(keys, keys_of(edges[j]), n_bins[j], out[j])
 
-    visit_columns(X, rows, place_bins)
+    def place_all(features: Array, block: Array) -> None:
+        for j, keys in zip(features.tolist(), block, strict=True):
+            place_bins(j, keys)
+
+    visit_columns(X, rows, place_all)
     if not whole:
         _bin_rows(sample, edges, n_bins, out)
     return edges, n_bins

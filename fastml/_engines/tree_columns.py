@@ -15,6 +15,7 @@ from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import checkpoint, map_blocks
 
 _COLUMNS_AT_ONCE = 8  # a cache line of a row
+_CELLS_AT_ONCE = 32_768  # short columns are handled together, to spare calls
 _LISTED_SHARE = 1 / 8  # so that a list of rows and ranks is no larger than the 8-bit column
 _WORTH_A_LIST = 1000  # rows
 _FEW_COLUMNS = 2**16
@@ -28,14 +29,6 @@ class EncodedColumns(NamedTuple):
     kept: Array | None = None  # the feature of each column, where empty ones were left out
 
 
-def _rank_by_sorting(bits: Array, ranks: Array) -> int:
-    tags = np.empty_like(bits)
-    tree_ranks.tag_rows(bits, tags)
-    tags.sort()
-    levels = tree_ranks.rank_sorted(bits, tags, ranks)
-    return levels or tree_ranks.rank_sorted(bits, bits.argsort().astype(np.uint64), ranks)
-
-
 class _Shelf:
     """One allocation for all columns, which gets huge pages. What is not taken is never touched."""
 
@@ -44,10 +37,10 @@ class _Shelf:
         self._used, self._lock = 0, threading.Lock()
 
     def keep(self, ranks: Array, dtype: type) -> Array:
-        size = len(ranks) * np.dtype(dtype).itemsize
+        size = ranks.size * np.dtype(dtype).itemsize
         with self._lock:
             start, self._used = self._used, self._used + (size + 7) // 8 * 8
-        kept: Array = self._space[start : start + size].view(dtype)
+        kept: Array = self._space[start : start + size].view(dtype).reshape(ranks.shape)
         kept[:] = ranks
         return kept
 
@@ -63,27 +56,29 @@ def _list_unusual(columns: Columns, j: int, ranks: Array) -> None:
 
 
 def visit_columns(
-    X: Array, rows: Array | None, visit: Callable[[int, Array], None], wanted: Array | None = None
+    X: Array, rows: Array | None, visit: Callable[[Array, Array], None], wanted: Array | None = None
 ) -> None:
-    """Call `visit`, on the pool, with the number and the keys of each `wanted` column.
+    """Call `visit`, on the pool, with the numbers and the keys of a few `wanted` columns at a time.
 
     Keys are uint64 that sort as the values do, with NaN last. `rows` is int64, or None for all.
     """
-    n_rows = len(X if rows is None else rows)
+    n_rows, n_features = len(X if rows is None else rows), X.shape[1]
+    together = max(_CELLS_AT_ONCE // n_rows, 1)
 
     def visit_block(start: int, stop: int) -> None:
-        block = np.empty((min(_COLUMNS_AT_ONCE, stop - start), n_rows), np.uint64)
-        for first in range(start, stop, len(block)):
-            group = range(first, min(first + len(block), stop))
-            if chosen := [j for j in group if wanted is None or wanted[j]]:
-                tree_ranks.read_columns(X, rows, first, block[: len(group)])
-            for j in chosen:
+        space = np.empty((min(max(together, _COLUMNS_AT_ONCE), stop - start), n_rows), np.uint64)
+        for first in range(start, stop, len(space)):
+            block, features = space[: stop - first], np.arange(first, min(first + len(space), stop))
+            if wanted is None or wanted[features].any():
+                tree_ranks.read_columns(X, rows, first, block)
+            if wanted is not None:
+                block, features = block[wanted[features]], features[wanted[features]]
+            for at in range(0, len(block), together):
                 checkpoint()
-                visit(j, block[j - first])
+                visit(features[at : at + together], block[at : at + together])
 
-    map_blocks(
-        visit_block, X.shape[1], 10 * n_rows, step=_COLUMNS_AT_ONCE if X.shape[1] > 32 else 1
-    )
+    step = _COLUMNS_AT_ONCE if n_features > 32 or together >= _COLUMNS_AT_ONCE else 1
+    map_blocks(visit_block, n_features, 10 * n_rows, step)
 
 
 def keys_of(values: Array) -> Array:
@@ -96,20 +91,26 @@ def _rank_dense(columns: Columns, X: Array, categorical: Array, only_categorical
     n_rows, n_features = X.shape
     shelf = _Shelf(n_rows, int(categorical.sum()) if only_categorical else n_features)
 
-    def rank(j: int, keys: Array) -> None:
-        ranks, distinct = np.empty(n_rows, np.uint8), np.empty(256, np.uint64)
-        if levels := tree_ranks.rank_few(keys, ranks, distinct):
-            ranks, highest = shelf.keep(ranks, np.uint8), distinct[levels - 1]
-        else:
-            levels = _rank_by_sorting(keys, ranks := np.empty(n_rows, np.int32))
-            ranks, highest = (
-                shelf.keep(ranks, np.uint16 if levels <= 2**16 else np.int32),
-                keys.max(),
-            )
-        has_missing = int(highest) == tree_ranks.NAN_KEY
-        columns.set_ranks(j, ranks, levels, has_missing, bool(categorical[j]))
-        if n_rows >= _WORTH_A_LIST and not (has_missing or categorical[j]):
-            _list_unusual(columns, j, ranks)
+    def keep(features: Array, ranks: Array, levels: Array, gaps: Array) -> None:
+        most = levels.max()
+        ranks = shelf.keep(
+            ranks, np.uint8 if most <= 256 else np.uint16 if most <= 2**16 else np.int32
+        )
+        kinds = categorical[features]
+        columns.set_ranks(features.tolist(), ranks, levels.tolist(), gaps.tolist(), kinds.tolist())
+        if n_rows >= _WORTH_A_LIST:
+            # A usual value leaves the others few rows, and so few levels.
+            plain = ~(gaps | kinds) & (levels <= _LISTED_SHARE * n_rows + 1)
+            for at in np.flatnonzero(plain):
+                _list_unusual(columns, features[at], ranks[at])
+
+    def rank(features: Array, keys: Array) -> None:
+        narrow, wide, levels, gaps = tree_ranks.rank_columns(keys)
+        few = levels <= 256
+        if len(wide) < len(keys):
+            keep(features[few], narrow[few], levels[few], gaps[few])
+        if len(wide):
+            keep(features[~few], wide, levels[~few], gaps[~few])
 
     visit_columns(X, None, rank, categorical if only_categorical else None)
 
@@ -120,8 +121,8 @@ def _rank_sparse(columns: Columns, X: Csr) -> None:
     by_column = to_scipy(X).tocsc()
     by_column.eliminate_zeros()
     with_zero = np.append(by_column.data, X.dtype.type(0))
-    ranks = np.empty(len(with_zero), np.int32)
-    levels = _rank_by_sorting(keys_of(with_zero), ranks)
+    narrow, wide, (levels,), _ = tree_ranks.rank_columns(keys_of(with_zero)[None])
+    ranks = wide[0] if len(wide) else narrow[0].astype(np.int32)
     rows, starts = frozen(by_column.indices, np.int32), frozen(by_column.indptr, np.int64)
     columns.set_sparse(with_zero, rows, starts, ranks, int(ranks[-1]), levels)
 

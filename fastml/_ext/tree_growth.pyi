@@ -11,7 +11,12 @@ class Columns:
         self, data: _Array, rows: _Array, starts: _Array, ranks: _Array, zero_rank: int, levels: int
     ) -> None: ...
     def set_ranks(
-        self, j: int, ranks: _Array, levels: int, has_missing: bool, categorical: bool
+        self,
+        features: list[int],
+        ranks: _Array,
+        levels: list[int],
+        has_missing: list[bool],
+        categorical: list[bool],
     ) -> None: ...
     def set_list(self, j: int, usual: int, rows: _Array, ranks: _Array) -> None: ...
     def few_valued(self) -> _Array: ...
