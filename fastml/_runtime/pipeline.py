@@ -10,6 +10,8 @@ from fastml._ext.handover import GIL_CALLS
 
 # These serve inner functions and whole-array expressions, which allocate.
 _IDLE_PASSES = (untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites)
+# It only unpacks arguments, yet is often longer than the kernel; optimising it gains nothing.
+_PYTHON_WRAPPER = "_ZN7cpython"
 
 for _name, _address in GIL_CALLS.items():
     add_symbol(f"fastml_{_name}", _address)
@@ -23,6 +25,9 @@ class _Library(codegen.JITCodeLibrary):
         for function in module.functions:
             if function.name in GIL_CALLS:
                 function.name = f"fastml_{function.name}"
+            elif function.name.startswith(_PYTHON_WRAPPER):
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
 
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
