@@ -128,6 +128,12 @@ def test_a_tiny_target_does_not_stop_early():
     assert_allclose(tiny.predict(X) * 2**20, plain.predict(X), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("unit", "n_iter"), [(1e160, 30), (1e-170, 30), (0, 10)])
+def test_a_loss_beyond_float64_does_not_stop_early(unit, n_iter):
+    X, y, _ = table()
+    assert Regressor(max_iter=30, early_stopping=True).fit(X, y * unit).n_iter_ == n_iter
+
+
 @pytest.mark.parametrize(("n_classes", "scoring"), [(2, "roc_auc"), (2, None), (4, "loss")])
 def test_classification_with_a_validation_set_equals_scikit_learns(n_classes, scoring):
     (X, y, weights), (X_val, y_val, weights_val) = table(), table(200, 1)

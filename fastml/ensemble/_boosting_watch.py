@@ -80,6 +80,8 @@ class Watch:
         patience = self._model.n_iter_no_change
         if len(history) <= patience:
             return False
+        if not (self._scorers or 1e-300 < abs(history[-1]) < np.inf):
+            return self._trees[-1].n_leaves == 1  # the loss is beyond float64, or truly 0
         # A loss is in the units of y, and a tiny y must not look like a finished fit.
         unit = 1 if self._scorers else min(1, abs(history[0]) / _SMALL_LOSS)
         bar = history[-patience - 1] + self._model.tol * unit
