@@ -14,6 +14,9 @@ from benchmarks.host import environment, machine
 from benchmarks.sweep import report, results
 from benchmarks.sweep.case import ONE_ROW, USUAL, Case, Variant, groups
 
+# Noise can decide a close cell, so every library gets further rounds there and keeps its best.
+ROUNDS, TOO_CLOSE = 3, 1.2
+
 
 def _measure(library: str, group: str, chosen: dict[str, list[Variant]]) -> list[dict[str, str]]:
     output = subprocess.check_output(
@@ -35,15 +38,23 @@ def run_group(
     places = {(name, variant.name) for name, variants in chosen.items() for variant in variants}
     places |= {(name, ONE_ROW) for name, variant in places if variant == USUAL}
     times = results.read(group)
-    libraries = {library for case in cases if chosen[case.name] for library in case.libraries}
-    for library in sorted(libraries & set(options.only or libraries)):
-        if find_spec(library):
-            for key, found in times.items():
-                if key[:2] in places:
-                    found.pop(library, None)
+    wanted = {library for case in cases if chosen[case.name] for library in case.libraries}
+    libraries = sorted(filter(find_spec, wanted & set(options.only or wanted)))
+    for key, found in times.items():
+        for library in libraries * (key[:2] in places):
+            found.pop(library, None)
+    for _ in range(ROUNDS):
+        for library in libraries * any(chosen.values()):
             for record in _measure(library, group, chosen):
                 results.add(times, library, record)
-    return times, [cell for cell in results.cells(times) if cell[:2] in places]
+        cells = [cell for cell in results.cells(times) if cell[:2] in places]
+        close = {
+            (cell.case, USUAL if cell.variant == ONE_ROW else cell.variant)
+            for cell in cells
+            if cell.peers and cell.ratio < TOO_CLOSE
+        }
+        chosen = {name: [v for v in chosen[name] if (name, v.name) in close] for name in chosen}
+    return times, cells
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import csv
 from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,10 @@ def _path(group: str) -> Path:
 
 
 def add(times: Times, library: str, record: dict[str, Any]) -> None:
+    """Keep the better of this time and an earlier one."""
     figures = {name: float(record[name]) for name in _FIGURES if record.get(name, "") != ""}
-    times[record["case"], record["variant"], record["method"]][library] = figures
+    cell = times[record["case"], record["variant"], record["method"]]
+    cell[library] = min(figures, cell.get(library, figures), key=itemgetter("seconds"))
 
 
 def read(group: str) -> Times:
