@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._engines.matrix import column_major_of, row_major_of
+from fastml._engines.matrix import row_major_of
 from fastml._kernels.rows import Array
 
 _POLARS_NUMBERS = {"Float32", "Float64", "Boolean"} | {
@@ -33,10 +33,15 @@ def _from_polars(frame: Any, by_row: bool) -> Array | None:
     kinds = {type(dtype).__name__ for dtype in frame.dtypes}
     if not (kinds and kinds <= _POLARS_NUMBERS):
         return None
+    if not by_row and kinds in ({"Float32"}, {"Float64"}):
+        array: Array = frame.to_numpy()
+        return array
     # With gaps, polars gives booleans as objects, among which NumPy reads None as NaN.
     columns = [column.to_numpy() for column in frame.get_columns()]
     wanted = np.float32 if kinds == {"Float32"} else np.float64
-    return (row_major_of if by_row else column_major_of)(columns, wanted)
+    if by_row:
+        return row_major_of(columns, wanted)
+    return np.concatenate(columns, dtype=wanted, casting="unsafe").reshape(len(columns), -1).T
 
 
 def frame_values(data: Any, by_row: bool) -> Array | None:

@@ -50,16 +50,6 @@ def row_major_of(columns: list[Array], dtype: DTypeLike) -> Array:
     return out
 
 
-def column_major_of(columns: list[Array], dtype: DTypeLike) -> Array:
-    out = np.empty((len(columns), len(columns[0])), dtype)
-
-    def copy(start: int, stop: int) -> None:
-        np.concatenate(columns[start:stop], out=out[start:stop].ravel(), casting="unsafe")
-
-    map_blocks(copy, len(columns), len(columns[0]) / 2)
-    return out.T
-
-
 def from_scipy(matrix: Any) -> Csr:
     """Wrap a SciPy CSR matrix that is known to be valid and canonical."""
     rows, columns = matrix.shape

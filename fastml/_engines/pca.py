@@ -19,6 +19,7 @@ from fastml._kernels.rows import Array, Csr
 from fastml._runtime.progress import Progress
 
 _ALWAYS_DIRECT = 500  # the shorter side
+_KEPT_VALUES = 2**21  # so few are centred once, and not in every pass
 
 
 class Axes(NamedTuple):
@@ -107,11 +108,17 @@ def axes_by_lanczos(design: Design, count: int, tol: float, rng: np.random.Rando
 
 
 def _scatter_times(design: Design) -> Callable[[Array], Array]:
+    centred: dict[int, Array] = {}
+    small = design.shape[0] * design.shape[1] <= _KEPT_VALUES
+
     def apply(block: Array) -> Array:
         narrow = block.astype(design.X.dtype)
 
         def work(rows: slice) -> Array:
-            Z = design.rows(rows, narrow.dtype)
+            if (Z := centred.get(rows.start)) is None:
+                Z = design.rows(rows, narrow.dtype)
+                if small:
+                    centred[rows.start] = Z
             return ((Z @ narrow).T @ Z).astype(np.float64, copy=False)
 
         product: Array = design.fold(work, 2 * block.shape[1])
