@@ -112,12 +112,14 @@ def check_matrix(
     allow_nan: bool = False,
     min_rows: int = 1,
     keep_fortran: bool = False,
+    any_order: bool = False,
 ) -> Any:
     """A `Csr`, or a read-only C-contiguous array, of float32 or float64.
 
     With ``finite=False`` the caller notices NaN and infinity in its own pass over the data, and
     then calls `require_finite` for the message. With `keep_fortran`, a column-major array is not
     copied either: the caller gives kernels ``X.T`` where ``X.flags.c_contiguous`` is false.
+    With `any_order`, a row of a `Csr` may be unsorted and repeat columns, as a product allows.
     """
     X = to_numbers(X, name, by_row=not keep_fortran)
     _check_size(X.shape, name, min_rows)
@@ -126,7 +128,7 @@ def check_matrix(
         by_column = keep_fortran and X.flags.f_contiguous and not X.flags.c_contiguous
         X = row_major(X.T, dtype).T if by_column else row_major(X, dtype)
     elif sparse:
-        X = canonical_csr(X, dtype, name)
+        X = canonical_csr(X, dtype, name, any_order)
     else:
         raise TypeError(
             f"Sparse data was passed for {name}, but dense data is required. Use '.toarray()'."

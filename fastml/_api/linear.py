@@ -53,7 +53,7 @@ class LinearModel(Estimator):
     def _apply(self, X: Any, pick: bool = False) -> tuple[Array, int]:
         """Check X; give its 2-D scores or its picked classes, and the number of outputs."""
         with self._threads():
-            X = check_X(self, X, reset=False, finite=False, keep_fortran=True)
+            X = check_X(self, X, reset=False, finite=False, keep_fortran=True, any_order=True)
             coef, intercept = self._coefficients(X.shape[1])
             result, finite = apply_linear(X, coef, intercept, pick)
             if not finite:

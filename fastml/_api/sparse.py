@@ -11,7 +11,7 @@ from fastml._kernels.rows import Csr, rows_are_canonical
 from fastml._runtime.pool import map_blocks
 
 
-def _is_canonical(X: Any, shape: tuple[int, int]) -> bool:
+def _is_canonical(X: Any, shape: tuple[int, int], any_order: bool = False) -> bool:
     """SciPy caches its own answer, which is wrong once a user has edited the arrays."""
     n_rows, n_columns = shape  # of the transpose, for CSC
     indptr, indices = X.indptr, X.indices
@@ -24,6 +24,8 @@ def _is_canonical(X: Any, shape: tuple[int, int]) -> bool:
         and (n_rows == 1 or (indptr[1:] >= indptr[:-1]).all())
     ):
         return False
+    if any_order:  # read as unsigned, a negative index is too large
+        return bool(indices.view(f"u{indices.itemsize}").max(initial=0) < n_columns)
     indices, indptr = frozen(indices), frozen(indptr, np.int64)
     return all(
         map_blocks(
@@ -47,9 +49,12 @@ def _validated(X: Any) -> Any:
     return fresh
 
 
-def canonical_csr(X: Any, dtype: DTypeLike, name: str) -> Csr:
-    """Repeated entries are summed, as SciPy means them. The caller's arrays never change."""
-    if X.format == "csr" and _is_canonical(X, X.shape):
+def canonical_csr(X: Any, dtype: DTypeLike, name: str, any_order: bool = False) -> Csr:
+    """Repeated entries are summed, as SciPy means them. The caller's arrays never change.
+
+    With `any_order`, a valid CSR matrix keeps its unsorted and repeated entries.
+    """
+    if X.format == "csr" and _is_canonical(X, X.shape, any_order):
         wrapped = from_scipy(X)
         return wrapped._replace(data=frozen(wrapped.data, dtype))
     if X.format == "csc" and _is_canonical(X, X.shape[::-1]):

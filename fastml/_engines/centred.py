@@ -15,6 +15,7 @@ from fastml._engines.memory import require_memory
 from fastml._engines.origins import shift_full_columns
 from fastml._engines.products import sweep, times, transpose_times
 from fastml._engines.scatter import decompose
+from fastml._engines.tiled import row_products
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
 
@@ -145,10 +146,10 @@ class Design:
             X = self.X
 
             def square(columns: slice) -> Array:
-                block = X[:, columns] - self.mean[columns]
-                return block @ block.T
+                return row_products(X[:, columns] - self.mean[columns])
 
-            gram: Array = fold_chunks(square, operator.iadd, (d, n_rows), n_rows / 2, fewest=512)
+            fewest = max(512, 2 * n_rows)  # columns, to be worth the matrix that they fill
+            gram: Array = fold_chunks(square, operator.iadd, (d, n_rows), n_rows / 2, fewest)
         else:
             X, gram = to_scipy(self.X).astype(np.float64), np.empty((n_rows, n_rows))
             transposed = X.T.tocsr()
@@ -158,9 +159,18 @@ class Design:
         # This centres a sparse matrix, and removes the rounding of a dense one's mean.
         along = gram @ self.constant
         along -= self.constant * (self.constant @ along) / 2
-        gram -= np.outer(along, self.constant)
-        gram -= np.outer(self.constant, along)
+        gram -= np.stack([along, self.constant], axis=1) @ np.stack([self.constant, along])
         return gram
+
+    def filled_row_gram(self) -> tuple[Array, float]:
+        """`row_gram` with an eigenvalue, also given, in the null direction that centring leaves.
+
+        Centred targets have no part in that direction.
+        """
+        gram = self.row_gram()
+        filling = float(gram.diagonal().mean())
+        gram += np.outer(self.constant, self.constant * filling)
+        return gram, filling
 
     def triangle(self, Y: Array) -> Array:
         """R of the QR decomposition of ``[Z, sqrt(weights) * Y]``, from those of its chunks."""

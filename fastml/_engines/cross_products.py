@@ -22,7 +22,7 @@ _PANEL_BYTES = 24_000  # stays in the first cache, and is no multiple of a page
 _PRODUCTS_PER_CALL = 2**31
 
 
-def _require_room(width: int) -> None:
+def require_room(width: int) -> None:
     require_memory(4 * 8 * width**2, f"The cross-products of {width - 1} columns")
 
 
@@ -37,7 +37,7 @@ def of_dense(
 ) -> Array:
     """Products over `rows`. Sums of a few hundred rows are in `precision`, the rest in float64."""
     width, by_column = len(origin) + 1, not X.flags.c_contiguous
-    _require_room(width)
+    require_room(width)
     itemsize, panel = np.dtype(precision).itemsize, 3 * VECTOR_REGISTERS * register_lanes(precision)
     n_panels, n_quads = -(-width // panel), -(-width // 4)
     # A narrow chunk is kept short, so that the next one fits in the second cache beside it.
@@ -72,7 +72,7 @@ def of_dense(
 def of_sparse(X: Csr, Y: Array, weights: Array, origin: Array) -> Array:
     """Every column whose origin is not zero costs as much as a full one."""
     width, (n_rows, d) = len(origin) + 1, X.shape
-    _require_room(width)
+    require_room(width)
     shifted = np.concatenate([np.arange(d, width - 1), np.flatnonzero(origin[:d])])
     slot = np.full(width, -1)
     slot[shifted] = np.arange(len(shifted))

@@ -18,6 +18,7 @@ from fastml._runtime.pool import run_tasks
 
 Inverse = Callable[[Array], Array]
 _NARROW_SPARSE = 300
+_LEAST_TRIAL, _LONGEST_TRIAL = 30, 45  # iterations on the diagonal alone
 _MOST_PRODUCTS = 2**24  # entries in the Hessian blocks of all outputs
 
 
@@ -109,11 +110,17 @@ class Curvature:
     def __init__(self, fit: DataFit, ridge: Ridge, origin: Array) -> None:
         self._fit, self._ridge, self._origin = fit, ridge, origin * (ridge.intercept == 0)
         self._pass_cost = 50_000 + fit.n_rows * fit.row_cost
-        n_outputs = fit.shape[1]
+        n_outputs, sparse, self._trial = fit.shape[1], isinstance(fit.X, Csr), 0.0
         self._blocks_from = 0 if blocks_pay(fit.X, n_outputs, self._pass_cost) else math.inf
-        if isinstance(fit.X, Csr) and fit.X.shape[1] > _NARROW_SPARSE:
+        if sparse and fit.X.shape[1] > _NARROW_SPARSE:
             # Many sparse columns are nearly orthogonal, so the diagonal gets its chance first.
             self._blocks_from += n_outputs * factor_cost(fit.shape[0]) / self._pass_cost / 2
+        elif fit.has_rows and not (fit.coupled or sparse or self._blocks_from):
+            # So it does where rows are few for the columns, until it has cost as much as a matrix.
+            width = fit.shape[0]
+            cost = factor_cost(width) + min(fit.n_rows, 5 * width) * products_cost(fit.X)
+            if cost > max(_LEAST_TRIAL * self._pass_cost, 3e6):
+                self._blocks_from = self._trial = min(cost / self._pass_cost, _LONGEST_TRIAL)
         self._in_blocks = self._blocks_from == 0
         affordable = (300_000 + 0.3 * self._pass_cost / n_outputs) / products_cost(fit.X)
         self._draws = int(max(5 * fit.shape[0], affordable))
@@ -139,6 +146,8 @@ class Curvature:
         """The iterations that an inverse should serve, even if progress is slow."""
         if self._in_full or (self._in_blocks and not self._fit.coupled):
             return max(self._passes / 2, 1)
+        if self._trial:
+            return self._trial - built
         # These never become exact, and a new one discards what L-BFGS has learnt of the rest.
         return max(self._passes / 2, 2 * built, 3)
 

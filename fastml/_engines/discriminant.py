@@ -12,11 +12,11 @@ from fastml._engines.moments import Moments
 from fastml._engines.scatter import (
     cholesky,
     decompose,
-    inverse_triangle,
     leading_eigenpairs,
     unit_diagonal,
     with_positive_peaks,
 )
+from fastml._engines.tiled import inverse_triangle
 from fastml._kernels.gaussian import Gaussians
 from fastml._kernels.rows import Array
 from fastml._runtime.pool import reduce_blocks

@@ -16,6 +16,7 @@ from fastml._engines.matrix import frozen
 from fastml._engines.moments import Moments, cross_moments
 from fastml._engines.origins import NotFiniteError, sampled_spread, shift_far_columns
 from fastml._engines.products import chosen_products, columns_with_ones, times, transpose_times
+from fastml._engines.tiled import product, row_products
 from fastml._kernels.coordinate_descent import CYCLE, Gram, duality_gap
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import map_blocks
@@ -107,6 +108,10 @@ class _WorkingSetProblem:
         self._members[slots] = features[: len(slots)]
         self._members = np.append(self._members, features[len(slots) :])
 
+    def _needs_most(self, wanted: int) -> bool:
+        """Whether to admit all columns at once, since rounds of admission would cost more."""
+        return False
+
     def _update_residual(self) -> None:
         raise NotImplementedError
 
@@ -133,6 +138,9 @@ class _WorkingSetProblem:
         wanted = np.flatnonzero(steepness > _NEARLY * penalty.l1)
         fewest = _FEWEST_ADMITTED * (_SPARSE_FACTOR if isinstance(self._X, Csr) else 1)
         room = max(fewest, len(unused) - int(unused.sum()))
+        if self._needs_most(len(wanted)):
+            self._admit(np.flatnonzero(steepness > -np.inf), np.empty(0, np.intp))
+            return True
         if len(wanted) > room and penalty.l1 > 0:
             wanted = np.sort(wanted[np.argpartition(-steepness[wanted], room)[:room]])
         stale = np.flatnonzero(unused & (inside < _NEARLY * penalty.l1))
@@ -176,6 +184,11 @@ class DenseProblem(_WorkingSetProblem):
     def intercept(self) -> float:
         return float(self._y_mean - self._means @ self.coef)
 
+    def _needs_most(self, wanted: int) -> bool:
+        held, width = len(self._members), len(self.coef)
+        roomy = width <= min(self._most_products, 1.5 * len(self._y))
+        return roomy and held >= width / 8 and held + wanted > 0.75 * width
+
     def _reserve(self, held: int, needed: int) -> None:
         if needed <= len(self._columns):
             return
@@ -207,15 +220,19 @@ class DenseProblem(_WorkingSetProblem):
             block *= self._roots
             self._columns[slots[start:stop]] = block
 
-        def multiply(start: int, stop: int) -> None:
-            products[start:stop] = self._columns[start:stop] @ fresh.T
-
         map_blocks(gather, len(features), 8 * len(X), step=32)
         if count <= self._most_products:
-            products = np.empty((count, len(features)))
-            step = max(64, -(-count // 4))  # each block packs `fresh` again
-            map_blocks(multiply, count, fresh.size / 15, step)
-            self._gram[:count, slots], self._gram[slots, :count] = products, products.T
+            self._multiply(fresh, slots, held)
+
+    def _multiply(self, fresh: Array, slots: Array, held: int) -> None:
+        """Products of the columns that are `fresh` in `slots`, of which the last follow `held`."""
+        count, gram = len(self._members), self._gram
+        swapped = len(slots) - (count - held)
+        gram[held:count, held:count] = row_products(fresh[swapped:])
+        products = product(fresh, self._columns[:held].T)
+        gram[held:count, :held], gram[:held, held:count] = products[swapped:], products[swapped:].T
+        gram[slots[:swapped], :held] = products[:swapped]
+        gram[:held, slots[:swapped]] = products[:swapped].T
 
     def _update_residual(self) -> None:
         fitted = transpose_times(

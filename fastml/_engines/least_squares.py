@@ -239,12 +239,10 @@ def _solve_wide_copy(problem: Problem, penalty: float, cutoff: float) -> Solutio
 def _solve_wide(problem: Problem, penalty: float, cutoff: float) -> Solution:
     """``coef = Z.T @ dual``, from the products of the rows."""
     design, targets = problem.design, problem.weighted_targets
-    gram = design.row_gram()
-    # Centring leaves one null direction, in which the targets have no part; fill it in.
-    gram += np.outer(design.constant, design.constant * gram.diagonal().mean())
+    gram, _ = design.filled_row_gram()
     gram.flat[:: len(gram) + 1] += penalty
     scaled, scale = unit_diagonal(gram)
-    root, condition = cholesky(scaled)
+    root, condition = cholesky(scaled, penalty / scale.max() ** 2, _REFINE_FROM)
     if cutoff or condition > MAX_CONDITION:
         return _solve_wide_copy(problem, penalty, cutoff)
     root *= scale
@@ -253,6 +251,8 @@ def _solve_wide(problem: Problem, penalty: float, cutoff: float) -> Solution:
     if condition > _REFINE_FROM:
         missed = targets - design.times(coef) - penalty * dual
         coef += design.transposed_times(linalg.cho_solve((root, False), missed))
+    if penalty:  # no statistics are drawn from the factor
+        return Solution(coef, "cholesky")
     root -= np.outer(root @ design.constant, design.constant)
     return Solution(coef, "cholesky", len(gram) - problem.intercept, np.zeros(coef.shape[1]), root)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastml._engines import cross_products
 from fastml._engines.matrix import from_scipy, frozen, row_length, row_major, to_scipy
+from fastml._engines.tiled import row_products
 from fastml._kernels.moments import sum_cells, sum_rows, sum_stored
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.blas import serial_blas
@@ -21,7 +22,7 @@ from fastml._runtime.pool import reduce_blocks
 _ONES, _ONE_GROUP = frozen(np.empty(0)), frozen(np.empty(0, np.int32))
 _CHUNK_VALUES = 2**15
 _SAMPLE = 48
-_FEW_VALUES = 2**15
+_FEW_VALUES, _SHORT_ROW = 2**15, 100
 
 
 class Moments(NamedTuple):
@@ -225,16 +226,19 @@ def _dense_cross_moments(
 
 
 def _few_cross_moments(X: Array, Y: Array, weights: Array, weight: float) -> Moments:
-    """On a centred copy, which for so few values costs less than to prepare a kernel."""
-    columns = np.empty((X.shape[1] + Y.shape[1], len(X)))  # NumPy's loops are slow on short rows
-    columns[: X.shape[1]], columns[X.shape[1] :] = X.T, Y.T
-    origin = columns[:, weights.argmax() if len(weights) else 0].copy()
+    """On a centred copy, which for so few rows costs less than a kernel's partial sums."""
+    d, anchor = X.shape[1], weights.argmax() if len(weights) else 0
+    origin = np.concatenate([X[anchor], Y[anchor]])
+    # NumPy's loops are slow on short rows, and so is a transposing copy of long ones.
+    by_row = d > _SHORT_ROW and X.flags.c_contiguous
+    columns = np.empty((len(origin), len(X)), order="F" if by_row else "C")
+    columns[:d], columns[d:] = X.T, Y.T
     columns -= origin[:, None]
     offset = (columns.dot(weights) if len(weights) else columns.sum(axis=1)) / weight
     columns -= offset[:, None]
     if len(weights):
         columns *= np.sqrt(weights)
-    scatter = columns.dot(columns.T)
+    scatter = row_products(columns)
     return Moments(np.array([weight]), origin, offset, scatter.diagonal().copy(), scatter)
 
 
@@ -269,8 +273,9 @@ def cross_moments(
         return Moments(np.zeros(1), origin, offset, squares, np.zeros((width, width)))
     if not isinstance(X, Csr):
         count = n_rows if rows is None else len(rows)
-        # The kernel would give so few rows to one thread anyway.
-        if count * width <= _FEW_VALUES * (16 if count < 600 else 1) and width <= 1024:
+        # The kernel would give so few rows to one thread, or hold as much in partial sums.
+        if count * width <= _FEW_VALUES * (16 if count < 600 else 1) or count <= 3 * width:
+            cross_products.require_room(width + 1)
             X, Y = (X, Y) if rows is None else (X[rows], Y[rows])
             with serial_blas:
                 return _few_cross_moments(X, Y, own, weight)

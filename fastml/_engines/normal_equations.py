@@ -10,7 +10,8 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from fastml._engines.moments import Moments
-from fastml._engines.scatter import EPS, cholesky, decompose, inverse_triangle, thin_svd
+from fastml._engines.scatter import EPS, cholesky, decompose, thin_svd
+from fastml._engines.tiled import inverse_triangle
 from fastml._kernels.rows import Array
 
 # Cross-products square the condition number. Up to this one they still give seven digits, and a
@@ -77,12 +78,12 @@ def products_of(moments: Moments, intercept: bool) -> Array:
 
 
 def _shortest(whitener: Array, null: Array, columns: Columns) -> Array:
-    """Unscale, and remove the part in the null space, which changes the norm but not the fit.
+    """Unscale in place, and remove the part in the null space, which changes only the norm.
 
     Unscaling would magnify the noise of a null vector in columns that it does not involve. So the
     basis is first brought to echelon form, where that noise can be told apart and removed.
     """
-    whitener = whitener / columns.scale[:, None]
+    whitener /= columns.scale[:, None]
     if not null.size:
         return whitener
     free = linalg.qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]
@@ -103,7 +104,8 @@ def _scaled_gram(products: Array, columns: Columns, penalty: float) -> Array:
 
 def plain_solution(products: Array, columns: Columns, penalty: float, limit: float) -> Array | None:
     """The coefficients alone, with no inverse; None unless the condition is below `limit`."""
-    root, condition = cholesky(_scaled_gram(products, columns, penalty))
+    floor = penalty / columns.scale.max(initial=np.sqrt(penalty)) ** 2
+    root, condition = cholesky(_scaled_gram(products, columns, penalty), floor, limit)
     if condition >= limit or not len(root):
         return None
     scale = columns.scale[:, None]
@@ -120,7 +122,7 @@ def factor_products(products: Array, columns: Columns, penalty: float) -> tuple[
     gram = _scaled_gram(products, columns, penalty)
     root, condition = cholesky(gram)
     if condition <= MAX_CONDITION:
-        whitener, null = inverse_triangle(root), gram[:, :0]
+        whitener, null = inverse_triangle(root), np.empty((len(live), 0))
     else:
         values, vectors = decompose(np.linalg.eigh, gram)
         kept = values > values[-1] / MAX_CONDITION
@@ -129,10 +131,8 @@ def factor_products(products: Array, columns: Columns, penalty: float) -> tuple[
         condition = (lengths[-1] / lengths[0]) ** 2
     rotated = whitener.T @ (products[live, d:] / scale[:, None])
     residual = np.maximum(products.diagonal()[d:] - (rotated * rotated).sum(axis=0), 0)
-    whitener, root = (
-        columns.embed(_shortest(whitener, null, columns)),
-        columns.embed((root * scale).T),
-    )
+    root *= scale
+    whitener, root = columns.embed(_shortest(whitener, null, columns)), columns.embed(root.T)
     return Factor(whitener, root.T, rotated, residual, condition), null
 
 

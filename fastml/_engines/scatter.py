@@ -37,10 +37,11 @@ def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
     return scaled, scale
 
 
-def cholesky(matrix: Array) -> tuple[Array, float]:
+def cholesky(matrix: Array, floor: float = 0.0, enough: float = 0.0) -> tuple[Array, float]:
     """Upper triangular R with ``R.T @ R = matrix``, and an estimate of the condition number.
 
-    That is infinite, and R useless, if the matrix is not positive definite.
+    That is infinite, and R useless, if the matrix is not positive definite. If a `floor` under
+    the eigenvalues bounds it below `enough`, that bound is given and the estimate is spared.
     """
     if not len(matrix):
         return matrix, 1.0
@@ -51,19 +52,11 @@ def cholesky(matrix: Array) -> tuple[Array, float]:
             root, failed = decompose(np.linalg.cholesky, matrix).T, False
         except np.linalg.LinAlgError:
             root, failed = np.zeros(matrix.shape), True
-    inverse = 0 if failed else lapack.dpocon(root, lapack.dlange("1", matrix.T))[0]
+    if failed:
+        return root, np.inf
+    norm = lapack.dlange("1", matrix.T)
+    inverse = floor / norm if norm < enough * floor else lapack.dpocon(root, norm)[0]
     return root, 1 / inverse if inverse > 0 else np.inf
-
-
-def inverse_triangle(root: Array) -> Array:
-    if len(root) <= _LARGEST_LOCKED:
-        return np.asarray(lapack.dtrtri(root)[0]) if len(root) else root
-    half, inverse = len(root) // 2, np.zeros(root.shape)
-    inverse[:half, :half] = first = inverse_triangle(root[:half, :half])
-    inverse[half:, half:] = second = inverse_triangle(root[half:, half:])
-    corner = decompose(np.matmul, first, root[:half, half:])
-    inverse[:half, half:] = -decompose(np.matmul, corner, second)
-    return inverse
 
 
 def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from fastml._engines.moments import cross_moments
 from fastml._engines.normal_equations import MAX_CONDITION, products_of
-from fastml._engines.scatter import cholesky, inverse_triangle
+from fastml._engines.scatter import cholesky
+from fastml._engines.tiled import inverse_triangle
 from fastml._kernels.rows import Array, Matrix
 
 _ROUNDING = 1e-13  # of a column's squared length

@@ -25,7 +25,8 @@ from fastml._api.params import (
 from fastml._api.scores import RegressorMixin
 from fastml._engines.least_squares import Problem, solve
 from fastml._engines.matrix import take_rows, to_scipy
-from fastml._engines.ridge_spectrum import leave_one_out, ridge_coef, spectrum
+from fastml._engines.ridge_left_out import left_out
+from fastml._engines.ridge_spectrum import ridge_coef, spectrum
 from fastml._engines.ridge_validation import Folds, r_squared
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
@@ -243,16 +244,14 @@ class RidgeCV(_RidgeModel):
         self.__dict__.pop("cv_results_", None)
         if self.cv is None:
             problem = self._pose(X, y, weights)
-            found = spectrum(problem)
-            results, scores = self._score_left_out(
-                problem, leave_one_out(problem, found, alphas), y
-            )
+            found = left_out(problem, alphas)
+            results, scores = self._score_left_out(problem, found.errors, y)
             self._pick(alphas, scores)
             if self.store_cv_results:
                 self._keep_results(
                     results**2 if self.scoring is None else results, y, weights, X.dtype
                 )
-            coef = ridge_coef(problem, found, self.alpha_)
+            coef = found.coef(self.alpha_)
         else:
             problem = self._pose(X, y, weights, _WIDEST_SPARSE)
             splits = list(check_cv(self.cv).split(to_scipy(X), y, groups))
