@@ -35,6 +35,7 @@ def use_working_sets(patch):
     for module in (engine, lasso_cv):
         patch.setattr(module, "moments_pay", lambda *_, **__: False)
     patch.setattr(engine, "_FEWEST_ADMITTED", 2)
+    patch.setattr(engine, "_SQUARISH", 0)
 
 
 @pytest.fixture(params=["moments", "working set"])
@@ -240,3 +241,16 @@ def test_the_multi_task_lasso_reaches_the_twins_objective(shape, seed, alpha):
 def test_alphas_written_as_text_are_refused():
     with pytest.raises(TypeError, match="not strings"):
         LassoCV(alphas=(1, "0.5"), cv=2).fit(np.eye(4), np.arange(4))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_crowded_working_set_hands_over_to_moments(fit_intercept, monkeypatch):
+    X, y, weights = problem(330, 300)
+    model = ElasticNet(0.003, fit_intercept=fit_intercept, tol=1e-10, max_iter=10_000)
+    solver = engine.DenseProblem(frozen(X), y, weights, fit_intercept, np.zeros(300))
+    assert solver.solve(Penalty(0.0015, 0.0015), 1e-10, 10_000).converged
+    assert solver._whole
+    use_working_sets(monkeypatch)
+    model.fit(X, y, weights)
+    assert_allclose(solver.coef, model.coef_, atol=1e-6)
+    assert_allclose(solver.intercept, model.intercept_, atol=1e-5)

@@ -274,3 +274,23 @@ def test_ridge_iterates_on_a_few_hundred_wide_sparse_rows():
     model = Ridge(tol=1e-10).fit(X, y)
     assert model.solver_ == "sparse_cg"
     assert_allclose(model.coef_, Ridge().fit(X.toarray(), y).coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("shape", [(70, 65), (270, 300)])
+def test_few_penalties_give_the_errors_that_many_do(shape, layout, intercept):
+    X, y, weights = sample(*shape)
+    Y, alphas, weights[3] = np.c_[y, np.cos(y)], [0.1, 30, 1e4], 0
+    options = {"fit_intercept": intercept, "store_cv_results": True, "alpha_per_target": True}
+    few, many = (RidgeCV(alphas * k, **options).fit(layout(X), Y, weights) for k in (1, 3))
+    assert few.alpha_[0] < few.alpha_[1]
+    assert_allclose(few.cv_results_, many.cv_results_[..., :3], rtol=1e-6, atol=1e-9)
+    assert_allclose(few.coef_, many.coef_, atol=1e-8)
+
+
+def test_standard_errors_of_hundreds_of_columns():
+    X, y, weights = sample(400, 270)
+    model, want = LinearRegression().fit(X, y, weights), sm.WLS(y, np.c_[X, X[:, 0] ** 0], weights)
+    errors = np.r_[model.standard_errors_, model.intercept_standard_error_]
+    assert_allclose(errors, want.fit().bse, rtol=1e-9)

@@ -70,3 +70,14 @@ def test_attribute_of_the_wrong_shape_is_refused(name):
     setattr(model, name, getattr(model, name)[..., :2])
     with pytest.raises(ValueError, match=name):
         model.predict(X)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_sparse_rows_may_be_unsorted_but_not_out_of_range(n_outputs):
+    model, _ = problem(1, n_outputs, Regressor)
+    X = sp.csr_array((np.arange(300.0), np.tile([20, 3, 20], 100), range(0, 301, 3)), (100, 21))
+    assert_allclose(model.predict(X), X.toarray() @ model.coef_.T + model.intercept_)
+    for index in (-1, 21):
+        X.indices[7] = index
+        with pytest.raises(ValueError, match="malformed"):
+            model.predict(X)

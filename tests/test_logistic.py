@@ -168,3 +168,15 @@ def test_partial_tiles_and_several_panels(n_rows, n_classes, small_blocks):
     for dtype in (np.float32, np.float64):
         got = LogisticRegression(tol=1e-5).fit(X.astype(dtype), y).predict_proba(X)
         assert_allclose(got, want, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(150, 400), (900, 450)])
+@pytest.mark.parametrize("near_copies", [False, True])
+def test_a_trial_of_the_diagonal_ends_at_the_minimum(shape, near_copies):
+    X, y = problem(*shape, 2)
+    if near_copies:  # only their difference tells the classes apart
+        X = 300 * np.random.default_rng(1).normal(size=shape)
+        X[:, 0] = X[:, 1] + y
+    exact = LogisticRegression(tol=1e-9, max_iter=1000).fit(X, y)
+    found = LogisticRegression(max_iter=200).fit(X, y)
+    assert objective(found, X, y) <= 1.002 * objective(exact, X, y)

@@ -18,6 +18,7 @@ from fastml._runtime.pool import run_tasks
 
 Inverse = Callable[[Array], Array]
 _NARROW_SPARSE = 300
+_ALIKE = 8  # a ratio of variances
 _LEAST_TRIAL, _LONGEST_TRIAL = 30, 45  # iterations on the diagonal alone
 _MOST_PRODUCTS = 2**24  # entries in the Hessian blocks of all outputs
 
@@ -104,22 +105,35 @@ def blocks_pay(X: Matrix, n_outputs: int, pass_cost: float) -> bool:
     return n_outputs * width**2 <= _MOST_PRODUCTS and cost <= 40 * pass_cost + 3e7
 
 
+@np.errstate(all="ignore")
+def _is_round(X: Array) -> bool:
+    """Whether the variance is spread over a good share of all directions, judged from few rows.
+
+    The mean squared product of independent rows is the sum of the squared eigenvalues.
+    """
+    sample = X[np.linspace(0, len(X) - 1, min(len(X), 64) // 2 * 2).astype(int)].astype(np.float64)
+    gaps = sample[::2] - sample[1::2]
+    products = gaps @ gaps.T
+    crossed = np.square(np.triu(products, 1)).sum() * 2 / (len(gaps) * (len(gaps) - 1))
+    return bool(X.shape[1] * crossed < 4 * products.diagonal().mean() ** 2)
+
+
 class Curvature:
     """Builds inverses at the last point that `fit` evaluated, each from more rows than the last."""
 
     def __init__(self, fit: DataFit, ridge: Ridge, origin: Array) -> None:
         self._fit, self._ridge, self._origin = fit, ridge, origin * (ridge.intercept == 0)
         self._pass_cost = 50_000 + fit.n_rows * fit.row_cost
-        n_outputs, sparse, self._trial = fit.shape[1], isinstance(fit.X, Csr), 0.0
+        n_outputs, self._trial = fit.shape[1], 0.0
         self._blocks_from = 0 if blocks_pay(fit.X, n_outputs, self._pass_cost) else math.inf
-        if sparse and fit.X.shape[1] > _NARROW_SPARSE:
+        if isinstance(fit.X, Csr) and fit.X.shape[1] > _NARROW_SPARSE:
             # Many sparse columns are nearly orthogonal, so the diagonal gets its chance first.
             self._blocks_from += n_outputs * factor_cost(fit.shape[0]) / self._pass_cost / 2
-        elif fit.has_rows and not (fit.coupled or sparse or self._blocks_from):
+        elif fit.has_rows and not (fit.coupled or isinstance(fit.X, Csr) or self._blocks_from):
             # So it does where rows are few for the columns, until it has cost as much as a matrix.
             width = fit.shape[0]
             cost = factor_cost(width) + min(fit.n_rows, 5 * width) * products_cost(fit.X)
-            if cost > max(_LEAST_TRIAL * self._pass_cost, 3e6):
+            if cost > max(_LEAST_TRIAL * self._pass_cost, 3e6) and _is_round(fit.X):
                 self._blocks_from = self._trial = min(cost / self._pass_cost, _LONGEST_TRIAL)
         self._in_blocks = self._blocks_from == 0
         affordable = (300_000 + 0.3 * self._pass_cost / n_outputs) / products_cost(fit.X)
@@ -151,6 +165,17 @@ class Curvature:
         # These never become exact, and a new one discards what L-BFGS has learnt of the rest.
         return max(self._passes / 2, 2 * built, 3)
 
+    def ends_trial(self, gradient: Array, allowance: float) -> bool:
+        """Turn from the diagonal to the matrix, unless the penalty bounds what is left to gain.
+
+        The diagonal understates the gain along nearly collinear columns.
+        """
+        unproven = np.vdot(gradient[:-1], gradient[:-1]) > 2 * self._ridge.coef * allowance
+        if not (self._trial and unproven and not self._in_blocks):
+            return False
+        self._blocks_from = 0
+        return True
+
     def inverse(self, passes_so_far: int) -> Inverse:
         fit = self._fit
         # Blocks miss how classes compete. A fit that is slow for it earns the whole matrix.
@@ -160,7 +185,7 @@ class Curvature:
             return self._full_inverse()
         self._in_blocks = passes_so_far >= self._blocks_from
         if not self._in_blocks:
-            return centred_inverse(fit.variances(), self._ridge)
+            return centred_inverse(self._variances(), self._ridge)
         draws = self._draws
         self._draws = min(fit.n_rows, draws * (1 if fit.coupled else 2))
         blocks = run_tasks(lambda own: centred_inverse(own, self._ridge), fit.covariances(draws))
@@ -172,6 +197,19 @@ class Curvature:
             return step - step.mean(axis=1, keepdims=True)
 
         return solve
+
+    def _variances(self) -> Moments:
+        """Dense columns that outnumber the rows must overlap, which their own squares miss.
+
+        Their sum then lies in fewer directions, and steps stay in those if columns count alike.
+        """
+        fit, found = self._fit, self._fit.variances()
+        crowding = fit.shape[0] / fit.n_rows
+        if isinstance(fit.X, Csr) or crowding < 1 or not found.is_finite or not found.squares.any():
+            return found
+        typical = np.median(found.squares[found.squares > 0])
+        alike = found.squares / np.clip(found.squares / typical, 1 / _ALIKE, _ALIKE)
+        return found._replace(squares=alike * (1 + crowding))
 
     def _full_inverse(self) -> Inverse:
         """Of a softmax, whose intercept is free or absent."""

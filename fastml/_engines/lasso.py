@@ -25,6 +25,7 @@ from fastml._runtime.progress import Progress
 _LARGEST_GRAM = 4096  # columns, 128 MiB
 _LARGEST_SPARSE_GRAM = 2048
 _FEWEST_ADMITTED, _SPARSE_FACTOR = 100, 5  # each admission reads all of a sparse X
+_SQUARISH = 1.5  # columns for each row, up to which most columns can be in the solution
 _NEARLY = 0.9  # the share of the L1 penalty at which a slope makes its column worth holding
 
 
@@ -76,10 +77,10 @@ class MomentsProblem:
     def intercept(self) -> float:
         return float(self._mean[self._target] - self._mean[: len(self.coef)] @ self.coef)
 
-    def solve(self, penalty: Penalty, tol: float, max_iter: int) -> Outcome:
+    def solve(self, penalty: Penalty, tol: float, max_iter: int, spent: int = 0) -> Outcome:
         accuracy = Accuracy(tol * self._variance, tol * tol)
-        sweeps, converged = self._descent.run(penalty, accuracy, CYCLE * max_iter)
-        return _outcome(self._descent.gap, sweeps, converged)
+        sweeps, converged = self._descent.run(penalty, accuracy, CYCLE * max_iter - spent)
+        return _outcome(self._descent.gap, spent + sweeps, converged)
 
 
 class _WorkingSetProblem:
@@ -97,6 +98,7 @@ class _WorkingSetProblem:
         self.coef, self._shares = start.astype(np.float64), frozen(np.ones(len(start)))
         self._members = np.empty(0, np.intp)
         self._residual = self._y
+        self._whole: MomentsProblem | None = None
 
     def _start(self) -> None:
         if self.coef.any():
@@ -108,8 +110,8 @@ class _WorkingSetProblem:
         self._members[slots] = features[: len(slots)]
         self._members = np.append(self._members, features[len(slots) :])
 
-    def _needs_most(self, wanted: int) -> bool:
-        """Whether to admit all columns at once, since rounds of admission would cost more."""
+    def _hand_over(self, wanted: int) -> bool:
+        """Set `_whole` if most columns will be needed, so that working sets would cost more."""
         return False
 
     def _update_residual(self) -> None:
@@ -138,8 +140,7 @@ class _WorkingSetProblem:
         wanted = np.flatnonzero(steepness > _NEARLY * penalty.l1)
         fewest = _FEWEST_ADMITTED * (_SPARSE_FACTOR if isinstance(self._X, Csr) else 1)
         room = max(fewest, len(unused) - int(unused.sum()))
-        if self._needs_most(len(wanted)):
-            self._admit(np.flatnonzero(steepness > -np.inf), np.empty(0, np.intp))
+        if self._hand_over(len(wanted)):
             return True
         if len(wanted) > room and penalty.l1 > 0:
             wanted = np.sort(wanted[np.argpartition(-steepness[wanted], room)[:room]])
@@ -150,11 +151,13 @@ class _WorkingSetProblem:
     def solve(self, penalty: Penalty, tol: float, max_iter: int) -> Outcome:
         goal, sweeps, budget, settled = tol * self._variance, 0, CYCLE * max_iter, False
         with Progress("coordinate descent", unit="pass") as progress:
-            while True:
+            while not self._whole:
                 gap = duality_gap(self.coef, self.slopes, self._shares, *penalty, self._loss)
                 if sweeps == budget:
                     return _outcome(gap, sweeps, gap <= goal)
                 grown = self._renew_members(penalty)
+                if self._whole:
+                    break
                 if not grown and (settled or not len(self._members)):
                     return _outcome(gap, sweeps, True)
                 # While columns are still missing, an accurate descent would be wasted.
@@ -166,6 +169,7 @@ class _WorkingSetProblem:
                 self.coef[self._members] = descent.coef[: len(self._members)]
                 self._measure()
                 progress.advance(gap=gap)
+        return self._whole.solve(penalty, tol, max_iter, sweeps)
 
 
 class DenseProblem(_WorkingSetProblem):
@@ -182,12 +186,17 @@ class DenseProblem(_WorkingSetProblem):
 
     @property
     def intercept(self) -> float:
-        return float(self._y_mean - self._means @ self.coef)
+        rest = self._whole.intercept if self._whole else -self._means @ self.coef
+        return float(self._y_mean + rest)
 
-    def _needs_most(self, wanted: int) -> bool:
+    def _hand_over(self, wanted: int) -> bool:
         held, width = len(self._members), len(self.coef)
-        roomy = width <= min(self._most_products, 1.5 * len(self._y))
-        return roomy and held >= width / 8 and held + wanted > 0.75 * width
+        roomy = width <= min(self._most_products, _SQUARISH * len(self._y))
+        if roomy and held >= width / 16 and held + wanted > 0.75 * width:
+            found = cross_moments(self._X, frozen(self._weights), self._y)
+            self._whole = MomentsProblem(found, 0, self._fit_intercept, self.coef)
+            self.coef, self.slopes = self._whole.coef, self._whole.slopes
+        return self._whole is not None
 
     def _reserve(self, held: int, needed: int) -> None:
         if needed <= len(self._columns):

@@ -137,6 +137,7 @@ class Solution(NamedTuple):
     whitener: Array | None = None
     n_iter: Array | None = None
     converged: bool = True
+    triangular: bool = False  # whether the inverse of `root` stands in for `whitener`
 
 
 def _suits_single(found: Moments) -> bool:
@@ -257,6 +258,24 @@ def _solve_wide(problem: Problem, penalty: float, cutoff: float) -> Solution:
     return Solution(coef, "cholesky", len(gram) - problem.intercept, np.zeros(coef.shape[1]), root)
 
 
+def _solve_plainly(problem: Problem, penalty: float, cutoff: float) -> Solution | None:
+    """A tall problem that loses too few digits to need an inverse, or a look at the rows."""
+    products, columns = products_of(problem.moments, problem.intercept), problem.columns(penalty)
+    d = columns.n_features
+    if not penalty and (cutoff or len(columns.live) < d):
+        return None
+    if not (found := plain_solution(products, columns, penalty, _REFINE_FROM)):
+        return None
+    coef, root, explained = found
+    if penalty:  # no statistics are drawn from the factor
+        return Solution(coef, "cholesky")
+    residual = products.diagonal()[d:] - explained
+    if (explained >= _REFINE_FROM * residual).any():
+        return None
+    root *= columns.scale
+    return Solution(coef, "cholesky", d, residual, root, triangular=True)
+
+
 def _reduced(problem: Problem, columns: Columns, penalty: float) -> tuple[Array, Array]:
     """A problem of few rows, in the scaled live columns, with the same objective."""
     if problem.is_tall:
@@ -298,11 +317,8 @@ def solve(
         return _solve_positive(problem, penalty)
     if not problem.is_tall:
         return _solve_wide(problem, penalty, cutoff)
-    if penalty:  # no statistics are drawn from the factor
-        products = products_of(problem.moments, problem.intercept)
-        plain = plain_solution(products, problem.columns(penalty), penalty, _REFINE_FROM)
-        if plain is not None:
-            return Solution(plain, "cholesky")
+    if plain := _solve_plainly(problem, penalty, cutoff):
+        return plain
     coef, factor = refined(problem, factorise(problem, penalty, cutoff), penalty)
     rank = len(factor.rotated)
     return Solution(coef, "cholesky", rank, factor.residual, factor.root, factor.whitener)

@@ -102,15 +102,21 @@ def _scaled_gram(products: Array, columns: Columns, penalty: float) -> Array:
     return gram
 
 
-def plain_solution(products: Array, columns: Columns, penalty: float, limit: float) -> Array | None:
-    """The coefficients alone, with no inverse; None unless the condition is below `limit`."""
-    floor = penalty / columns.scale.max(initial=np.sqrt(penalty)) ** 2
+def plain_solution(
+    products: Array, columns: Columns, penalty: float, limit: float
+) -> tuple[Array, Array, Array] | None:
+    """The coefficients, R in the scaled live columns and each target's explained squares.
+
+    That needs no inverse. None unless the condition is below `limit`.
+    """
+    floor = penalty and penalty / columns.scale.max(initial=np.sqrt(penalty)) ** 2
     root, condition = cholesky(_scaled_gram(products, columns, penalty), floor, limit)
     if condition >= limit or not len(root):
         return None
     scale = columns.scale[:, None]
-    scaled = lapack.dpotrs(root, products[columns.live, columns.n_features :] / scale)[0]
-    return columns.embed(scaled / scale)
+    rotated = lapack.dtrtrs(root, products[columns.live, columns.n_features :] / scale, trans=1)[0]
+    coef = columns.embed(lapack.dtrtrs(root, rotated)[0] / scale)
+    return coef, root, (rotated * rotated).sum(axis=0)
 
 
 def factor_products(products: Array, columns: Columns, penalty: float) -> tuple[Factor, Array]:

@@ -17,6 +17,7 @@ from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
 
 _MEMORY_VALUES = 2**22
+_UNPROVEN = 100  # how far a proven bound on the gain may exceed the tolerance
 _FAST = 0.02  # the ratio of successive predicted gains at which a new Hessian would not help
 
 
@@ -156,7 +157,11 @@ def minimise(
             fast = length == 1 and gain <= _FAST * last_gain
             if gain <= tol * max(value, floor) and iteration > 0:
                 free = gradient if ridge.intercept < math.inf else _without_last_row(gradient)
-                if steepest_slope(free, spread) <= tol * unit or stalls >= 3:
+                level = steepest_slope(free, spread) <= tol * unit or stalls >= 3
+                if level and curvature.ends_trial(gradient, _UNPROVEN * tol * max(value, floor)):
+                    inverse, built, last = curvature.inverse(iteration), iteration, None
+                    plain, step, gain = predict()
+                elif level:
                     # After so good a prediction, the next is right without a pass to check it.
                     sure = fast and np.abs(step).max() <= np.abs(moved).max() / 4
                     return Solution(theta + step if sure else theta, iteration, True)

@@ -4,16 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.linalg.lapack import dtrtrs
 
 from fastml._engines.least_squares import Problem, Solution
+from fastml._engines.tiled import inverse_triangle
 from fastml._kernels.rows import Array
+from fastml._runtime.blas import serial_blas
+
+
+def _row_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->i", matrix, matrix)
 
 
 class Statistics(NamedTuple):
     """Arrays have a leading axis of targets. Among the terms, the intercept comes last."""
 
     estimates: Array  # targets x terms, in float64
-    unit_variances: Array  # of the terms, for noise of variance one
+    unit_variances: Array  # of the terms, for noise of variance one; see `standard_errors`
     residual: Array  # weighted sums of squares
     total: Array
     root: Array  # has the singular values of the centred design
@@ -32,7 +39,13 @@ class Statistics(NamedTuple):
 
     @property
     def standard_errors(self) -> Array:
-        return np.outer(self.residual_std, np.sqrt(self.unit_variances))
+        variances = self.unit_variances
+        # With rows to spare, NaN marks a triangular root whose inverse the fit did not need.
+        full_rank = self.rank == len(variances) - 1
+        if full_rank and self.degrees_of_freedom > 0 and np.isnan(variances[0]):
+            with serial_blas:
+                variances = np.append(_row_squares(inverse_triangle(self.root)), variances[-1])
+        return np.outer(self.residual_std, np.sqrt(variances))
 
     @property
     @np.errstate(divide="ignore", invalid="ignore")
@@ -101,10 +114,11 @@ def statistics(problem: Problem, solution: Solution) -> Statistics | None:
     found, d = problem.moments, len(coef)
     variances = np.full(d + 1, np.nan)
     if whitener is not None:
-        variances[:d] = np.einsum("ij,ij->i", whitener, whitener)
-        if problem.intercept:
-            lever = problem.means[0] @ whitener
-            variances[d] = 1 / found.weight[0] + lever @ lever
+        variances[:d] = _row_squares(whitener)
+    if problem.intercept and (solution.triangular or whitener is not None):
+        mean = problem.means[0]
+        lever = dtrtrs(root, mean, trans=1)[0] if whitener is None else mean @ whitener
+        variances[d] = 1 / found.weight[0] + lever @ lever
     total = found.squares[d:] + (0 if problem.intercept else found.weight * found.mean[d:] ** 2)
     return Statistics(
         np.concatenate([coef, problem.intercepts(coef)[None]]).T, variances, residual, total, root,
