@@ -10,7 +10,7 @@ from fastml._engines.least_squares import Problem, factorise, refined
 from fastml._engines.memory import require_memory
 from fastml._engines.normal_equations import Factor, products_of
 from fastml._engines.scatter import axes_of_wide, decompose, leading_eigenpairs, thin_svd
-from fastml._engines.tiled import row_products
+from fastml._engines.tiled import product, row_products
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
 
@@ -167,7 +167,7 @@ def maximise_evidence(
             )
             converged, before = before is not None and np.abs(coef - before).sum() < tol, coef
             progress.advance()
-    covariance = row_products(basis * np.sqrt(values / curvature))
+    covariance = product(basis * (values / curvature), basis.T)
     if len(values) < d:  # the data say nothing of the other directions
         covariance += (np.eye(d) - row_products(basis * np.sqrt(values))) / precision
     return Posterior(coef, covariance, float(noise), float(precision), scores, bool(converged))
