@@ -375,3 +375,16 @@ def test_a_strong_penalty_stays_on_the_users_own_coefficients():
     X = 100 * with_a_timestamp()[:, :1]
     model = SGDRegressor(alpha=1, random_state=0).fit(X, X[:, 0])
     assert model.coef_[0] == pytest.approx(1, abs=0.01)  # on scaled columns it would be halved
+
+
+@pytest.mark.parametrize("alpha", [0.1, 3.0])
+def test_a_strong_penalty_is_on_a_large_columns_own_units(alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3))
+    y = X @ [1, 2, -1] + rng.normal(0, 0.3, 1000)
+    X[:, 1] = 1.7e9 + 1e6 * X[:, 1]
+    ours, best = (
+        np.mean((model.fit(X, y).predict(X) - y) ** 2) + alpha * model.coef_ @ model.coef_
+        for model in (SGDRegressor(alpha=alpha, random_state=0), peer.Ridge(alpha * len(X)))
+    )
+    assert ours < 1.03 * best

@@ -41,7 +41,7 @@ class Scaling(NamedTuple):
     scale: Array
 
     @classmethod
-    def needed_by(cls, data: Samples, intercept: bool) -> Self | None:
+    def needed_by(cls, data: Samples, intercept: bool, alpha: float) -> Self | None:
         """None unless some column is large. X is known to be finite."""
         if np.abs(_sampled_values(data)[0]).max(initial=0) <= _LARGE_COLUMN:
             return None
@@ -52,7 +52,9 @@ class Scaling(NamedTuple):
         # Only a sparse column that is nearly full is centred, since that fills it in.
         centred = intercept & (np.abs(mean) > 3 * isinstance(data.X, Csr) * deviation)
         origin = np.where(centred, mean, 0).astype(data.X.dtype)
-        return cls(origin, np.maximum(np.hypot(mean - origin, deviation), 1).astype(origin.dtype))
+        # Shrinking a column raises its penalty; a strong one lets the descent bear longer columns.
+        size = np.hypot(mean - origin, deviation) / np.clip(10 * alpha**0.5, 1, _LARGE_COLUMN)
+        return cls(origin, np.maximum(size, 1).astype(origin.dtype))
 
     def of_samples(self, data: Samples) -> Samples:
         X = data.X

@@ -212,7 +212,8 @@ class BaseSGD(Sparsifiable):
             data, held = self._split(data)
         found = self._descend(data, start, 1.0, self.max_iter, held)
         # Without tol, the user asked for so many epochs of the plain rule.
-        if self.tol is not None and (scaling := Scaling.needed_by(data, self.fit_intercept)):
+        alpha = self.alpha if self.penalty else 0.0
+        if self.tol is not None and (scaling := Scaling.needed_by(data, self.fit_intercept, alpha)):
             scaled = scaling.of_samples(data)
             if held is not None:
                 held = held._replace(X=scaled.X) if held.X is data.X else scaling.of_samples(held)
