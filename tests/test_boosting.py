@@ -43,7 +43,7 @@ def classes(y, count):
 
 def edges_of(sample, max_bins):
     bins = np.empty(sample.X.T.shape, np.uint8)
-    edges, n_bins = binning.bin_columns(sample, np.zeros(len(bins), int), max_bins, 0, bins)
+    edges, n_bins = binning.bin_columns(sample, sample, np.zeros(len(bins), int), max_bins, bins)
     for column, own, count, got in zip(sample.X.T, edges, n_bins, bins, strict=True):
         assert_array_equal(got, np.where(np.isnan(column), count, own.searchsorted(column)))
     return edges

@@ -16,10 +16,12 @@ import scipy.sparse as sp
 from fastml._api import params
 from fastml._api.base import Estimator
 from fastml._api.inputs import check_columns, check_matrix, check_X, float_dtype, to_numbers
+from fastml._engines.binning import LazyColumns
 from fastml._kernels.rows import Array
 
 CATEGORICAL_FEATURES = params.NONE | params.one_of("from_dtype") | params.ARRAY_LIKE
 MAX_CATEGORIES = 4096  # each split stores a bit for every one
+_LARGE_TABLE = 2**22  # cells
 _CATEGORY_DTYPES = ("cat", "enum", "dictionary")
 _TEXT_DTYPES = ("str", "large_string")
 
@@ -129,21 +131,50 @@ def _numbers(X: Any, j: int, name: str) -> Array:
     return numbers[:, 0]
 
 
-def _encode(X: Any, mask: Array, known: list[Any] | None, most: int) -> tuple[Array, list[Any]]:
-    names = [repr(name) for name in getattr(X, "columns", range(len(mask)))]
+def _names(X: Any) -> list[str]:
+    return [repr(name) for name in getattr(X, "columns", range(X.shape[1]))]
+
+
+def _encode(
+    X: Any, mask: Array, known: list[Any] | None, most: int, part: slice = slice(None)
+) -> tuple[Array, list[Any]]:
+    names, chosen = _names(X), range(len(mask))[part]
     categories = [None] * len(mask) if known is None else known
-    numbers = {j: _numbers(X, j, names[j]) for j in np.flatnonzero(~mask).tolist()}
+    numbers = {j: _numbers(X, j, names[j]) for j in chosen if not mask[j]}
     dtype = np.result_type(np.float32, *{float_dtype(column.dtype) for column in numbers.values()})
-    matrix = np.empty((X.shape[0], len(mask)), dtype, order="F")
-    for j, name in enumerate(names):
+    matrix = np.empty((X.shape[0], len(chosen)), dtype, order="F")
+    for j, column in zip(chosen, matrix.T, strict=True):
         if j in numbers:
-            matrix[:, j] = numbers.pop(j)
+            column[:] = numbers.pop(j)
             continue
         cells, positions = _factorize(_column(X, j))
         if known is None:
-            categories[j] = _sorted_categories(cells, name, most)
-        matrix[:, j] = _codes(cells, np.asarray(categories[j]), name)[positions]
+            categories[j] = _sorted_categories(cells, names[j], most)
+        column[:] = _codes(cells, np.asarray(categories[j]), names[j])[positions]
     return matrix, categories
+
+
+def _needs_a_large_copy(X: Any, mask: Array | None) -> bool:
+    if type(X) is np.ndarray:
+        in_place = X.dtype in (np.float32, np.float64) and X.flags.forc and mask is None
+        return X.ndim == 2 and X.size > _LARGE_TABLE and X.dtype.kind in "biuf" and not in_place
+    is_frame = hasattr(X, "select_dtypes") or hasattr(X, "get_columns")
+    large = is_frame and X.shape[0] * X.shape[1] > _LARGE_TABLE
+    return large and not any(hasattr(dtype, "fill_value") for dtype in X.dtypes)  # sparse
+
+
+def _lazily(estimator: Estimator, X: Any, mask: Array | None, most: int, **options: Any) -> Any:
+    check_columns(estimator, X, X.shape[1], reset=True)
+    chosen = np.zeros(X.shape[1], bool) if mask is None else mask
+    categories = [
+        _sorted_categories(_factorize(_column(X, j))[0], name, most) if chosen[j] else None
+        for j, name in enumerate(_names(X))
+    ]
+    if mask is not None:
+        estimator.__dict__.update(is_categorical_=mask, categories_=categories)
+    return LazyColumns(
+        X.shape, lambda part: check_matrix(_encode(X, chosen, categories, most, part)[0], **options)
+    )
 
 
 def _as_table(X: Any) -> Any:
@@ -165,9 +196,13 @@ def check_table(
     reset: bool,
     wanted: Any = None,
     max_categories: int = MAX_CATEGORIES,
+    lazy: bool = False,
     **options: Any,
 ) -> Any:
-    """`check_X` for tables. In `fit`, `wanted` is the value of `categorical_features`."""
+    """`check_X` for tables. In `fit`, `wanted` is the value of `categorical_features`.
+
+    With `lazy`, a fit's large table comes back as `LazyColumns`, unless it can be read in place.
+    """
     state = estimator.__dict__
     if reset:
         state["is_categorical_"] = state["categories_"] = mask = known = None
@@ -177,7 +212,10 @@ def check_table(
     else:
         known = state.get("categories_")
         mask = None if known is None else np.array([entry is not None for entry in known])
-    if mask is None or not mask.any():
+    mask = mask if mask is not None and mask.any() else None
+    if lazy and reset and _needs_a_large_copy(X, mask):
+        return _lazily(estimator, X, mask, max_categories, **options)
+    if mask is None:
         return check_X(estimator, X, reset=reset, **options)
     X = _as_table(X)
     check_columns(estimator, X, X.shape[1], reset)

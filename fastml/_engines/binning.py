@@ -1,6 +1,7 @@
 """X as bins of one byte, twice: by column to move rows, and by row to sum them."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,22 @@ from fastml._runtime.simd import aligned_zeros
 
 SAMPLED_ROWS = 200_000  # edges come from at most so many
 _ROW_STEP = 32  # four vectors of float64 on any processor
+_COLUMNS_AT_ONCE = 8
 _LINE = 64  # bins; threads search different bundles, which should share no cache line
 _ROWS_FOR_A_CODE = 32  # fewer do not repay taking a bundle apart at every node
+
+
+class LazyColumns(NamedTuple):
+    """A table that is no float matrix, and too large to copy into one."""
+
+    shape: tuple[int, int]
+    read: Callable[[slice], Array]  # some columns, as a checked matrix
 
 
 class Sample(NamedTuple):
     """Some rows of a checked matrix in either order, with their targets and positive weights."""
 
-    X: Array
+    X: Any  # or LazyColumns, for training rows and those held out from them
     rows: Array | None  # int64; None for all
     y: Array  # for each of `rows`, as are the weights
     weights: Array | None
@@ -86,12 +95,11 @@ def _bin_rows(sample: Sample, edges: Array, n_bins: Array, out: Array) -> None:
 
 
 def bin_columns(
-    sample: Sample, n_categories: Array, max_bins: int, seed: int, out: Array
+    sample: Sample, drawn: Sample, n_categories: Array, max_bins: int, out: Array
 ) -> tuple[Array, Array]:
     """Write each column's bins into a row of `out`. Return for each the upper edges of its bins,
-    filled up to 256 with infinity, and their number."""
-    whole = len(sample.y) <= SAMPLED_ROWS
-    X, rows, _, weights = sample if whole else _drawn(sample, seed)
+    filled up to 256 with infinity, and their number. Edges come from the `drawn` rows."""
+    X, (_, rows, _, weights), whole = sample.X, drawn, len(drawn.y) == len(sample.y)
     edges, n_bins = np.empty((X.shape[1], 256)), n_categories.astype(np.int32)
     edges[n_bins > 0] = np.where(
         np.arange(256) < n_bins[n_bins > 0, None] - 1, np.arange(256), np.inf
@@ -116,6 +124,28 @@ def bin_columns(
     visit_columns(X, rows, place_all)
     if not whole:
         _bin_rows(sample, edges, n_bins, out)
+    return edges, n_bins
+
+
+def _bin_samples(
+    training: Sample, held: Sample | None, n_categories: Array, max_bins: int, seed: int, out: Array
+) -> tuple[Array, Array]:
+    """`bin_columns` for the training rows, with the held ones after their padding."""
+    X, n_rows, n_features = training.X, len(training.y), len(n_categories)
+    drawn = training if n_rows <= SAMPLED_ROWS else _drawn(training, seed)
+    edges, n_bins = np.empty((n_features, 256)), np.empty(n_features, np.int32)
+    lazy, held_bins = isinstance(X, LazyColumns), out[:, padded(n_rows) :]
+    step = _COLUMNS_AT_ONCE if lazy else n_features
+    for part in (slice(first, first + step) for first in range(0, n_features, step)):
+        some = training._replace(X=X.read(part)) if lazy else training
+        edges[part], n_bins[part] = bin_columns(
+            some, drawn, n_categories[part], max_bins, out[part, :n_rows]
+        )
+        if held is not None and held.X is X:
+            _bin_rows(held._replace(X=some.X), edges[part], n_bins[part], held_bins[part])
+        del some  # before the next is read
+    if held is not None and held.X is not X:
+        _bin_rows(held, edges, n_bins, held_bins)
     return edges, n_bins
 
 
@@ -181,9 +211,7 @@ def bin_table(
     n_rows, n_held = len(training.y), 0 if held is None else len(held.y)
     all_columns = np.empty((len(n_categories), padded(n_rows) + n_held), np.uint8)
     columns, categorical = all_columns[:, :n_rows], n_categories > 0
-    edges, n_bins = bin_columns(training, n_categories, max_bins, seed, columns)
-    if held is not None:
-        _bin_rows(held, edges, n_bins, all_columns[:, padded(n_rows) :])
+    edges, n_bins = _bin_samples(training, held, n_categories, max_bins, seed, all_columns)
     seen = np.zeros(edges.shape, bool)
     for j in np.flatnonzero(categorical):
         seen[j, columns[j]] = True

@@ -93,11 +93,11 @@ class BaseHistGradientBoosting(Estimator):
     ) -> tuple[Array, Array, Array | None]:
         X = check_table(
             self, X, reset=reset, wanted=self.categorical_features, max_categories=self.max_bins,
-            name=f"X{suffix}", sparse=False, finite=False, keep_fortran=True,
+            name=f"X{suffix}", sparse=False, finite=False, keep_fortran=True, lazy=True,
         )  # fmt: skip
-        y = self._read_targets(y, len(X), reset, f"y{suffix}")
+        y = self._read_targets(y, X.shape[0], reset, f"y{suffix}")
         if weights is not None:
-            weights = check_weights(weights, len(X), f"sample_weight{suffix}")
+            weights = check_weights(weights, X.shape[0], f"sample_weight{suffix}")
         return X, y, weights
 
     def _validation(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> Sample | None:
