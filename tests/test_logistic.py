@@ -180,3 +180,12 @@ def test_a_trial_of_the_diagonal_ends_at_the_minimum(shape, near_copies):
     exact = LogisticRegression(tol=1e-9, max_iter=1000).fit(X, y)
     found = LogisticRegression(max_iter=200).fit(X, y)
     assert objective(found, X, y) <= 1.002 * objective(exact, X, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"solver": "liblinear"}])
+def test_wide_data_in_mixed_units_reaches_the_minimum(options):
+    X, y = problem(80, 400, 2)
+    X = (X + 3) * 10 ** np.random.default_rng(1).uniform(-2, 3, 400)
+    exact = LogisticRegression(tol=1e-8, max_iter=1000, **options).fit(X, y)
+    found = LogisticRegression(**options).fit(X, y)
+    assert objective(found, X, y) <= 1.01 * objective(exact, X, y)

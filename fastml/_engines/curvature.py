@@ -13,11 +13,13 @@ from fastml._engines.data_fit import DataFit
 from fastml._engines.matrix import row_length
 from fastml._engines.moments import Moments
 from fastml._engines.origins import NotFiniteError
+from fastml._engines.tiled import row_products
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import run_tasks
 
 Inverse = Callable[[Array], Array]
 _NARROW_SPARSE = 300
+_MOST_ROW_CONDITION = 1e12  # its rounding is the relative error of an inverse by rows
 _ALIKE = 8  # a ratio of variances
 _LEAST_TRIAL, _LONGEST_TRIAL = 30, 45  # iterations on the diagonal alone
 _MOST_PRODUCTS = 2**24  # entries in the Hessian blocks of all outputs
@@ -53,17 +55,29 @@ def cholesky_inverse(matrix: Array) -> Inverse:
     raise NotFiniteError
 
 
-def centred_inverse(moments: Moments, ridge: Ridge) -> Inverse:
-    """For the Hessian of rows with these moments: in full with a scatter, else by its diagonal.
+def _inverse_by_rows(Z: Array, penalty: float) -> Inverse:
+    """Of ``Z.T @ Z + penalty * I`` for a wide Z (Woodbury)."""
+    gram = row_products(Z)
+    gram.flat[:: len(gram) + 1] += penalty
+    inner = partial(_solve_with, dpotrf(gram.T, lower=True, clean=False, overwrite_a=True)[0])
+    return lambda vectors: (vectors - Z.T @ inner(Z @ vectors)) / penalty
+
+
+def centred_inverse(moments: Moments, ridge: Ridge, rows: Array | None = None) -> Inverse:
+    """For the Hessian of rows with these moments, by its diagonal unless there is a scatter.
+
+    The centred, weighted `rows` themselves may stand in for that.
 
     The intercept is eliminated first, so columns' means cost no accuracy, whatever its penalty.
     """
     if not moments.is_finite:
         raise NotFiniteError
-    if moments.scatter is None:
+    if rows is not None:
+        inner = _inverse_by_rows(rows, ridge.coef)
+    elif moments.scatter is None:
         diagonal = moments.squares + ridge.coef
         factors = 1 / np.where(diagonal > 0, diagonal, 1)[:, None]
-        inner: Inverse = lambda vectors: np.multiply(vectors, factors, out=vectors)  # noqa: E731
+        inner = lambda vectors: np.multiply(vectors, factors, out=vectors)  # noqa: E731
     else:
         moments.scatter.flat[:: len(moments.squares) + 1] += ridge.coef
         inner = cholesky_inverse(moments.scatter)
@@ -105,6 +119,18 @@ def blocks_pay(X: Matrix, n_outputs: int, pass_cost: float) -> bool:
     return n_outputs * width**2 <= _MOST_PRODUCTS and cost <= 40 * pass_cost + 3e7
 
 
+def _rows_cost(X: Matrix) -> float:
+    n_rows, width = X.shape
+    return factor_cost(n_rows) + n_rows * width * (4 + n_rows / 40)
+
+
+def _rows_pay(X: Matrix, pass_cost: float) -> bool:
+    """`blocks_pay` for the products of pairs of dense rows, where those are the fewer."""
+    n_rows, width = X.shape
+    fits = n_rows < width and n_rows * width <= _MOST_PRODUCTS
+    return fits and _rows_cost(X) <= 40 * pass_cost + 3e7
+
+
 @np.errstate(all="ignore")
 def _is_round(X: Array) -> bool:
     """Whether the variance is spread over a good share of all directions, judged from few rows.
@@ -126,10 +152,15 @@ class Curvature:
         self._pass_cost = 50_000 + fit.n_rows * fit.row_cost
         n_outputs, self._trial = fit.shape[1], 0.0
         self._blocks_from = 0 if blocks_pay(fit.X, n_outputs, self._pass_cost) else math.inf
+        self._columns_pay = self._blocks_from == 0
+        plain = fit.has_rows and not (fit.coupled or isinstance(fit.X, Csr))
+        self._by_rows = plain and _rows_pay(fit.X, self._pass_cost)
+        if self._by_rows:
+            self._blocks_from = 0
         if isinstance(fit.X, Csr) and fit.X.shape[1] > _NARROW_SPARSE:
             # Many sparse columns are nearly orthogonal, so the diagonal gets its chance first.
             self._blocks_from += n_outputs * factor_cost(fit.shape[0]) / self._pass_cost / 2
-        elif fit.has_rows and not (fit.coupled or isinstance(fit.X, Csr) or self._blocks_from):
+        elif plain and self._blocks_from == 0 and not isinstance(fit.X, Csr):
             # So it does where rows are few for the columns, until it has cost as much as a matrix.
             width = fit.shape[0]
             cost = factor_cost(width) + min(fit.n_rows, 5 * width) * products_cost(fit.X)
@@ -153,6 +184,8 @@ class Curvature:
         fit = self._fit
         if self._in_full or not self._in_blocks:
             return self._full_cost / self._pass_cost if self._in_full else 12
+        if self._by_rows:
+            return _rows_cost(fit.X) / self._pass_cost
         products = min(self._draws, fit.n_rows) * products_cost(fit.X)
         return fit.shape[1] * (factor_cost(fit.shape[0]) + products) / self._pass_cost
 
@@ -183,6 +216,14 @@ class Curvature:
             self._in_full |= self._full_cost <= passes_so_far * self._pass_cost
         if self._in_full:
             return self._full_inverse()
+        if self._by_rows and passes_so_far >= self._blocks_from:
+            found, self._in_blocks = fit.variances(), True
+            if found.squares.sum() < _MOST_ROW_CONDITION * self._ridge.coef:
+                rows = fit.X - found.mean
+                rows *= np.sqrt(fit.diagonal_curvatures()).T
+                return centred_inverse(found, self._ridge, rows)
+            self._by_rows, self._trial = False, 0.0
+            self._blocks_from = 0 if self._columns_pay else math.inf
         self._in_blocks = passes_so_far >= self._blocks_from
         if not self._in_blocks:
             return centred_inverse(self._variances(), self._ridge)
