@@ -189,3 +189,13 @@ def test_wide_data_in_mixed_units_reaches_the_minimum(options):
     exact = LogisticRegression(tol=1e-8, max_iter=1000, **options).fit(X, y)
     found = LogisticRegression(**options).fit(X, y)
     assert objective(found, X, y) <= 1.01 * objective(exact, X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_diagonal_does_not_stop_short_on_collinear_columns(n_classes, monkeypatch):
+    X, y = problem(600, 150, n_classes)
+    X += 100 * np.random.default_rng(1).normal(size=(600, 8)) @ X[:8]
+    exact = LogisticRegression(tol=1e-9, max_iter=1000).fit(X, y)
+    monkeypatch.setattr(curvature, "blocks_pay", lambda *_: False)
+    found = LogisticRegression(max_iter=1000).fit(X, y)
+    assert objective(found, X, y) <= 1.01 * objective(exact, X, y)

@@ -198,15 +198,19 @@ class Curvature:
         # These never become exact, and a new one discards what L-BFGS has learnt of the rest.
         return max(self._passes / 2, 2 * built, 3)
 
-    def ends_trial(self, gradient: Array, allowance: float) -> bool:
+    def leaves_diagonal(self, gradient: Array, allowance: float) -> bool:
         """Turn from the diagonal to the matrix, unless the penalty bounds what is left to gain.
 
         The diagonal understates the gain along nearly collinear columns.
         """
-        unproven = np.vdot(gradient[:-1], gradient[:-1]) > 2 * self._ridge.coef * allowance
-        if not (self._trial and unproven and not self._in_blocks):
+        fit, X = self._fit, self._fit.X
+        if self._in_blocks or self._in_full or not fit.has_rows or isinstance(X, Csr):
             return False
-        self._blocks_from = 0
+        if np.vdot(gradient[:-1], gradient[:-1]) <= 2 * self._ridge.coef * allowance:
+            return False
+        if not self._trial and (fit.shape[1] * X.shape[1] ** 2 > _MOST_PRODUCTS or _is_round(X)):
+            return False
+        self._blocks_from, self._columns_pay = 0, X.shape[1] ** 2 <= _MOST_PRODUCTS
         return True
 
     def inverse(self, passes_so_far: int) -> Inverse:

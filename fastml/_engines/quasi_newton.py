@@ -158,7 +158,8 @@ def minimise(
             if gain <= tol * max(value, floor) and iteration > 0:
                 free = gradient if ridge.intercept < math.inf else _without_last_row(gradient)
                 level = steepest_slope(free, spread) <= tol * unit or stalls >= 3
-                if level and curvature.ends_trial(gradient, _UNPROVEN * tol * max(value, floor)):
+                allowance = _UNPROVEN * tol * max(value, floor)
+                if level and curvature.leaves_diagonal(gradient, allowance):
                     inverse, built, last = curvature.inverse(iteration), iteration, None
                     plain, step, gain = predict()
                 elif level:
