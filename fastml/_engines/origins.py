@@ -35,11 +35,12 @@ def sampled_spread(X: Matrix, weights: Array) -> Spread:
         rows = rows[:: len(rows) // count | 1]
     sample = X if len(rows) == len(weights) else take_rows(X, rows)
     if isinstance(sample, Csr):
-        width, columns = X.shape[1], sample.indices
-        stored, first = np.bincount(columns, minlength=width), np.zeros(width)
-        first[columns] = sample.data
-        first[stored < len(rows)] = 0
-        gaps = sample.data - first[columns]
+        width, columns = X.shape[1], sample.indices.astype(np.intp)
+        first, gaps = np.zeros(width), sample.data.astype(np.float64, copy=False)
+        if (full := np.bincount(columns, minlength=width) == len(rows)).any():
+            first[columns] = gaps
+            first[~full] = 0
+            gaps = gaps - first[columns]
         sums, squares = (np.bincount(columns, terms, width) for terms in (gaps, gaps * gaps))
     else:
         first = sample[0].astype(np.float64)

@@ -48,6 +48,7 @@ def minimise(
     theta, shares = np.zeros(fit.shape) if start is None else start, np.ones((fit.shape[0], 1))
     shares[-1] = intercept_share if intercept_share < math.inf else 0
     size = Spread(0 * spread.mean, np.hypot(*spread))
+    thresholds, flat_shares = l1 * shares, shares.repeat(fit.shape[1])
 
     def cost(theta: Array) -> float:
         sizes = np.abs(theta)
@@ -67,35 +68,38 @@ def minimise(
     gain, finished, rounding = math.inf, True, 8 * float(np.finfo(fit.dtype).eps)
     with Progress("proximal Newton", stopping.max_iter) as progress:
         for iteration in range(stopping.max_iter + 1):
-            support = np.flatnonzero(theta != 0)
-            violation = np.maximum(np.abs(gradient) - l1 * shares, 0)
-            w, share = theta.flat[support], shares[support // fit.shape[1], 0]
-            violation.flat[support] = gradient.flat[support] + share * (l1 * np.sign(w) + l2 * w)
+            support = (theta != 0).ravel().nonzero()[0]
+            violation = np.maximum(np.abs(gradient) - thresholds, 0)
+            w = theta.take(support)
+            pull = flat_shares[support] * (l1 * np.sign(w) + l2 * w)
+            violation.put(support, gradient.take(support) + pull)
             # An unfinished descent understates what is left to gain.
             little = gain <= tol * value * (1 if finished else 0.1)
             if little and steepest_slope(violation, size) <= tol:
                 return Solution(theta, iteration, True)
             if iteration == stopping.max_iter:
                 break
-            violation[-1], violation.flat[support] = np.inf if intercept_share < math.inf else 0, 0
-            wanted, room = np.flatnonzero(violation > 0), max(_FEWEST_ADMITTED, len(support))
+            violation[-1] = np.inf if intercept_share < math.inf else 0
+            violation.put(support, 0)
+            wanted, room = (violation > 0).ravel().nonzero()[0], max(_FEWEST_ADMITTED, len(support))
             complete = len(wanted) <= room
             if not complete:
-                wanted = wanted[np.argpartition(-violation.flat[wanted], room)[:room]]
-            members = np.union1d(support, wanted)
+                wanted = wanted[np.argpartition(-violation.take(wanted), room)[:room]]
+            members = np.sort(np.concatenate([support, wanted]))
             if not len(members):
                 return Solution(theta, iteration + 1, True)
             descent, sweeps = _descent(
-                fit, members, -gradient.flat[members], shares[members // fit.shape[1], 0],
-                theta.flat[members], _DAMPING * min(gain / value, 1),
+                fit, members, -gradient.take(members), flat_shares[members], theta.take(members),
+                _DAMPING * min(gain / value, 1),
             )  # fmt: skip
             # The model is worth solving only about as well as the last one predicted.
             wanted_gain = min(gain, value) * min(0.1, max(gain / value, tol))
             accuracy = Accuracy(absolute_move=wanted_gain / len(members))
             _, finished = descent.run(penalty, accuracy, sweeps)
-            step = np.zeros(fit.shape)
-            step.flat[members] = descent.coef - theta.flat[members]
-            gain = cost(theta) - cost(theta + step) - float(np.vdot(gradient, step))
+            step, old, new = np.zeros(fit.shape), theta.take(members), descent.coef
+            step.put(members, new - old)
+            saved = l1 * (np.abs(old) - np.abs(new)) + l2 / 2 * (old - new) * (old + new)
+            gain = float(flat_shares[members].dot(saved) - np.vdot(gradient, step))
             found = backtrack(evaluate, theta, value, step, gain, rounding * value)
             if found is None:
                 return Solution(theta, iteration + 1, gain <= 1e-6 * value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from fastml._engines.ridge_spectrum import leave_one_out, ridge_coef, spectrum
 from fastml._engines.scatter import cholesky
 from fastml._engines.tiled import inverse_triangle
 from fastml._kernels.rows import Array
-from fastml._runtime.pool import run_tasks
 
 _FACTORS_PER_SPECTRUM = 7  # in cost, at the same size
 _FEWEST_ROWS = 64
@@ -42,7 +42,7 @@ def _by_factors(problem: Problem, penalties: Array) -> LeftOut | None:
         dual = whitener @ (whitener.T @ targets)
         return (dual, dual / diagonal[:, None]) if (diagonal > 1e-2 * filled).all() else None
 
-    solved = [pair for pair in run_tasks(solve, penalties.tolist()) if pair]
+    solved = [pair for pair in takewhile(bool, map(solve, penalties)) if pair]
     if len(solved) < len(penalties):
         return None
     duals, errors = (np.stack(parts, axis=2) for parts in zip(*solved, strict=True))
