@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded before it can be found)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 @cache
@@ -25,9 +25,12 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limited = [(lib, n) for lib in _libraries() if (n := lib.num_threads) != 1]
+                # Added to any that Ctrl-C kept from being restored.
+                self._limited += [(lib, n) for lib in _libraries() if (n := lib.num_threads) != 1]
                 for library, _ in self._limited:
                     library.set_num_threads(1)
+                # threadpoolctl ignores all other threads until the one that set a limit lets go.
+                OpenBLASController.clear_controlling_thread()
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
@@ -36,6 +39,8 @@ class _SerialBlas:
             if self._holders == 0:
                 for library, count in self._limited:
                     library.set_num_threads(count)
+                OpenBLASController.clear_controlling_thread()
+                self._limited = []
 
     def renew_lock(self) -> None:
         self._lock = threading.Lock()

@@ -1,7 +1,8 @@
 """Ctrl-C during one long call that cannot be cut into blocks."""
 
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -21,13 +22,18 @@ def interruptible(cost: float, work: Callable[..., Result], *args: Any, **option
     if cost < _LONGEST_WAIT:
         return work(*args, **options)
 
-    def call() -> Result:
-        with serial_blas:
-            return work(*args, **options)
+    future: Future[Result] = Future()
 
-    spare = ThreadPoolExecutor(1, "fastml")
-    future = spare.submit(copy_context().run, call)
-    spare.shutdown(wait=False)
+    def call() -> None:
+        try:
+            with serial_blas:
+                result = work(*args, **options)
+            future.set_result(result)
+        except BaseException as error:
+            future.set_exception(error)
+
+    # An executor would refuse work once the main thread has ended.
+    threading.Thread(target=copy_context().run, args=(call,), name="fastml").start()
     while not wait([future], 0.1).done:
         checkpoint()
     return future.result()

@@ -26,10 +26,10 @@ class Progress:
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._drawn = _outermost.get() or self
-        self._token = _outermost.set(self._drawn)
         self._started = time.time()
         self._next_draw = self._started + DELAY_SECONDS
+        self._drawn = _outermost.get() or self
+        self._token = _outermost.set(self._drawn)  # last, since Ctrl-C may leave it set
         return self
 
     def __exit__(self, *_: object) -> None:
