@@ -7,6 +7,7 @@ import numpy as np
 from fastml._engines.centres import Frame, as_centres, nearest
 from fastml._engines.cluster_means import Means
 from fastml._engines.matrix import dense_rows, frozen, take_rows
+from fastml._engines.tables import cumulative, draw_cumulative
 from fastml._kernels.rows import Array, Matrix
 from fastml._runtime.progress import Progress
 
@@ -69,16 +70,8 @@ def _batch_sampler(weights: Array, random: np.random.RandomState) -> Callable[[i
     """Draws with probability in proportion to weight; the running sum is built once."""
     if weights.min() == weights.max():
         return lambda size: (random.random_sample(size) * len(weights)).astype(np.intp)
-    cumulative = weights.cumsum()
-    cumulative /= cumulative[-1]
-
-    def draw(size: int) -> Array:
-        uniforms, rows = random.random_sample(size), np.empty(size, np.intp)
-        order = uniforms.argsort()  # a search in order mispredicts few branches
-        rows[order] = cumulative.searchsorted(uniforms[order], "right")
-        return rows
-
-    return draw
+    sums = cumulative(weights)
+    return lambda size: draw_cumulative(sums, random.random_sample(size))
 
 
 def run_minibatches(

@@ -16,7 +16,11 @@ def cumulative(table: Array) -> Array:
 
 def draw(table: Array, uniforms: Array) -> Array:
     """Inverse-transform sampling from one distribution; an entry of 0 is never drawn."""
-    sums = cumulative(table)
+    return draw_cumulative(cumulative(table), uniforms)
+
+
+def draw_cumulative(sums: Array, uniforms: Array) -> Array:
+    """`draw` from a table's `cumulative` sums."""
     if min(len(sums), np.size(uniforms)) < _WORTH_SORTING:
         return sums.searchsorted(uniforms, "right")
     order, drawn = uniforms.argsort(axis=None), np.empty(uniforms.shape, np.intp)
