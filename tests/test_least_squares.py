@@ -294,3 +294,13 @@ def test_standard_errors_of_hundreds_of_columns():
     model, want = LinearRegression().fit(X, y, weights), sm.WLS(y, np.c_[X, X[:, 0] ** 0], weights)
     errors = np.r_[model.standard_errors_, model.intercept_standard_error_]
     assert_allclose(errors, want.fit().bse, rtol=1e-9)
+
+
+@pytest.mark.parametrize("total_weight", [1, 5])
+def test_bayesian_precisions_stay_positive_under_weights_that_sum_to_little(total_weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 20))
+    y = X @ rng.normal(size=20) + rng.normal(size=300)
+    model = BayesianRidge().fit(X, y, np.full(300, total_weight / 300))
+    assert model.alpha_ > 0 and model.lambda_ > 0 and model.score(X, y) > 0
+    assert np.linalg.eigvalsh(model.sigma_).min() > 0

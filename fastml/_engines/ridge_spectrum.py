@@ -162,9 +162,11 @@ def maximise_evidence(
                 break
             determined = share.sum()
             precision = (determined + 2 * priors.coef_shape) / (length + 2 * priors.coef_rate)
-            noise = (weight - determined + 2 * priors.noise_shape) / (
-                squares + 2 * priors.noise_rate
-            )
+            count, spread = weight + 2 * priors.noise_shape, squares + 2 * priors.noise_rate
+            if count > determined:
+                noise = (count - determined) / spread
+            else:  # small weights; the EM step has the same fixed points, and stays positive
+                noise = count / (spread + determined / noise)
             converged, before = before is not None and np.abs(coef - before).sum() < tol, coef
             progress.advance()
     covariance = product(basis * (values / curvature), basis.T)
