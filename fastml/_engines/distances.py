@@ -43,6 +43,14 @@ def _zero_rows(X: Matrix) -> Array:
     return np.flatnonzero((_stored_powers(X, 1) if isinstance(X, Csr) else np.vecdot(X, X)) == 0)
 
 
+@np.errstate(over="ignore")
+def _far_centre(Y: Array) -> Array | None:
+    """The rows' middle, unless it lies so near zero that a shift to it would save under a bit."""
+    centre, sample = median_row(Y), Y[:: max(len(Y) // 15, 1)]
+    lengths = np.sort(np.einsum("ij,ij->i", sample, sample))
+    return None if 2 * np.einsum("i,i", centre, centre) < lengths[len(lengths) // 2] else centre
+
+
 class Distances:
     """Distances to the rows of Y. Other rows, perhaps only a few, go through `conform` first."""
 
@@ -73,7 +81,7 @@ class Distances:
             self.powers = np.zeros(n, self.dtype)
             self.row_cost = n * (10 + row_length(Y) * (20 if self.sparse else 0.5))
         elif self.wide:
-            self.origin = median_row(Y)
+            self.origin = _far_centre(Y)
             self.centred, self.powers = self._centre(Y)
             self.row_cost = n * (1 + Y.shape[1] / 64)
         elif not self.sparse:
@@ -88,7 +96,7 @@ class Distances:
 
     def _centre(self, rows: Array) -> tuple[Array, Array]:
         with np.errstate(over="ignore", invalid="ignore"):  # such pairs are rechecked
-            centred = rows - self.origin
+            centred = rows if self.origin is None else rows - self.origin
             return centred, np.einsum("ij,ij->i", centred, centred)
 
     def from_row(self, start: int) -> "Distances":
