@@ -6,6 +6,7 @@ import re
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
+from benchmarks.sweep.case import groups
 from docs import build_reference as reference
 from fastml._catalogue import public_estimators
 
@@ -40,6 +41,11 @@ def documented_parameters(cls, seen=()):
 def test_an_estimator_documents_its_parameters(path):
     cls = public_estimators()[path]
     assert set(inspect.signature(cls).parameters) <= documented_parameters(cls)
+
+
+def test_the_sweep_covers_every_estimator():
+    swept = {case.name for cases in groups().values() for case in cases}
+    assert {path.split(".")[-1] for path in public_estimators()} <= swept
 
 
 def test_links_lead_somewhere(pytestconfig):
