@@ -141,3 +141,18 @@ def test_max_iter_warns_and_bad_values_are_named(options):
 def test_l1_needs_the_squared_hinge():
     with pytest.raises(ValueError, match="penalty='l1' and loss='hinge'"):
         LinearSVC("l1", "hinge").fit(*problem(10, 2))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_wide_data_in_mixed_units_reaches_the_minimum(container):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 900)) * (rng.random((150, 900)) < 0.05)
+    y = X[:, :20].sum(axis=1) + rng.normal(size=150) > 0
+    X *= 10 ** rng.uniform(-2, 2, 900)
+
+    def objective(model):
+        shortfalls = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0)
+        return shortfalls @ shortfalls + (np.sum(model.coef_**2) + model.intercept_[0] ** 2) / 2
+
+    least = objective(svm.LinearSVC(tol=1e-9, max_iter=10_000, random_state=0).fit(X, y))
+    assert objective(LinearSVC(random_state=0).fit(container(X), y)) < 1.002 * least

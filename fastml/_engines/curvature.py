@@ -9,8 +9,9 @@ import numpy as np
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from fastml._engines.centred import may_copy
 from fastml._engines.data_fit import DataFit
-from fastml._engines.matrix import row_length
+from fastml._engines.matrix import dense_rows, row_length
 from fastml._engines.moments import Moments
 from fastml._engines.origins import NotFiniteError
 from fastml._engines.tiled import row_products
@@ -125,7 +126,7 @@ def _rows_cost(X: Matrix) -> float:
 
 
 def _rows_pay(X: Matrix, pass_cost: float) -> bool:
-    """`blocks_pay` for the products of pairs of dense rows, where those are the fewer."""
+    """`blocks_pay` for the products of pairs of rows, where those are the fewer."""
     n_rows, width = X.shape
     fits = n_rows < width and n_rows * width <= _MOST_PRODUCTS
     return fits and _rows_cost(X) <= 40 * pass_cost + 3e7
@@ -153,14 +154,16 @@ class Curvature:
         n_outputs, self._trial = fit.shape[1], 0.0
         self._blocks_from = 0 if blocks_pay(fit.X, n_outputs, self._pass_cost) else math.inf
         self._columns_pay = self._blocks_from == 0
-        plain = fit.has_rows and not (fit.coupled or isinstance(fit.X, Csr))
-        self._by_rows = plain and _rows_pay(fit.X, self._pass_cost)
+        plain = fit.has_rows and not fit.coupled
+        wide_sparse = isinstance(fit.X, Csr) and fit.X.shape[1] > _NARROW_SPARSE
+        copied = may_copy(fit.X) and (wide_sparse or not isinstance(fit.X, Csr))
+        self._by_rows = plain and copied and _rows_pay(fit.X, self._pass_cost)
         if self._by_rows:
-            self._blocks_from = 0
-        if isinstance(fit.X, Csr) and fit.X.shape[1] > _NARROW_SPARSE:
+            self._blocks_from = wide_sparse * max(_LEAST_TRIAL, _rows_cost(fit.X) / self._pass_cost)
+        elif wide_sparse:
             # Many sparse columns are nearly orthogonal, so the diagonal gets its chance first.
             self._blocks_from += n_outputs * factor_cost(fit.shape[0]) / self._pass_cost / 2
-        elif plain and self._blocks_from == 0 and not isinstance(fit.X, Csr):
+        if plain and self._blocks_from == 0 and not isinstance(fit.X, Csr):
             # So it does where rows are few for the columns, until it has cost as much as a matrix.
             width = fit.shape[0]
             cost = factor_cost(width) + min(fit.n_rows, 5 * width) * products_cost(fit.X)
@@ -198,6 +201,16 @@ class Curvature:
         # These never become exact, and a new one discards what L-BFGS has learnt of the rest.
         return max(self._passes / 2, 2 * built, 3)
 
+    def _bounds_gain(self, gradient: Array, allowance: float) -> bool:
+        """Whether the penalty's curvature alone shows that little is left to gain."""
+        return bool(np.vdot(gradient[:-1], gradient[:-1]) <= 2 * self._ridge.coef * allowance)
+
+    def may_be_stale(self, gradient: Array, allowance: float) -> bool:
+        """Whether an old matrix could hide a gain: of few rows, one may hold a direction."""
+        few_rows = self._fit.n_rows < 2 * self._fit.shape[0]
+        exact = self._in_blocks and not self._fit.coupled
+        return few_rows and exact and not self._bounds_gain(gradient, allowance)
+
     def leaves_diagonal(self, gradient: Array, allowance: float) -> bool:
         """Turn from the diagonal to the matrix, unless the penalty bounds what is left to gain.
 
@@ -206,7 +219,7 @@ class Curvature:
         fit, X = self._fit, self._fit.X
         if self._in_blocks or self._in_full or not fit.has_rows or isinstance(X, Csr):
             return False
-        if np.vdot(gradient[:-1], gradient[:-1]) <= 2 * self._ridge.coef * allowance:
+        if self._bounds_gain(gradient, allowance):
             return False
         if not self._trial and (fit.shape[1] * X.shape[1] ** 2 > _MOST_PRODUCTS or _is_round(X)):
             return False
@@ -223,7 +236,8 @@ class Curvature:
         if self._by_rows and passes_so_far >= self._blocks_from:
             found, self._in_blocks = fit.variances(), True
             if found.squares.sum() < _MOST_ROW_CONDITION * self._ridge.coef:
-                rows = fit.X - found.mean
+                dense = dense_rows(fit.X, slice(None)) if isinstance(fit.X, Csr) else fit.X
+                rows = dense - found.mean
                 rows *= np.sqrt(fit.diagonal_curvatures()).T
                 return centred_inverse(found, self._ridge, rows)
             self._by_rows, self._trial = False, 0.0

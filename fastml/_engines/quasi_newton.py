@@ -159,7 +159,8 @@ def minimise(
                 free = gradient if ridge.intercept < math.inf else _without_last_row(gradient)
                 level = steepest_slope(free, spread) <= tol * unit or stalls >= 3
                 allowance = _UNPROVEN * tol * max(value, floor)
-                if level and curvature.leaves_diagonal(gradient, allowance):
+                stale = built < iteration and curvature.may_be_stale(gradient, allowance)
+                if level and (stale or curvature.leaves_diagonal(gradient, allowance)):
                     inverse, built, last = curvature.inverse(iteration), iteration, None
                     plain, step, gain = predict()
                 elif level:
