@@ -143,16 +143,18 @@ def test_l1_needs_the_squared_hinge():
         LinearSVC("l1", "hinge").fit(*problem(10, 2))
 
 
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
-def test_wide_data_in_mixed_units_reaches_the_minimum(container):
+@pytest.mark.parametrize(("shape", "lowest_power"), [((150, 900), -2), ((300, 140), 2)])
+def test_a_nearly_hard_margin_reaches_the_minimum(container, shape, lowest_power):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 900)) * (rng.random((150, 900)) < 0.05)
-    y = X[:, :20].sum(axis=1) + rng.normal(size=150) > 0
-    X *= 10 ** rng.uniform(-2, 2, 900)
+    X = rng.normal(size=shape) * (rng.random(shape) < 45 / shape[1])
+    y = X[:, :20].sum(axis=1) + rng.normal(size=len(X)) > 0
+    X *= 10 ** rng.uniform(lowest_power, 2, shape[1])
 
     def objective(model):
         shortfalls = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0)
         return shortfalls @ shortfalls + (np.sum(model.coef_**2) + model.intercept_[0] ** 2) / 2
 
-    least = objective(svm.LinearSVC(tol=1e-9, max_iter=10_000, random_state=0).fit(X, y))
+    least = objective(svm.LinearSVC(dual=True, tol=1e-8, max_iter=10**6, random_state=0).fit(X, y))
     assert objective(LinearSVC(random_state=0).fit(container(X), y)) < 1.002 * least

@@ -201,7 +201,7 @@ class Curvature:
         # These never become exact, and a new one discards what L-BFGS has learnt of the rest.
         return max(self._passes / 2, 2 * built, 3)
 
-    def _bounds_gain(self, gradient: Array, allowance: float) -> bool:
+    def bounds_gain(self, gradient: Array, allowance: float) -> bool:
         """Whether the penalty's curvature alone shows that little is left to gain."""
         return bool(np.vdot(gradient[:-1], gradient[:-1]) <= 2 * self._ridge.coef * allowance)
 
@@ -209,7 +209,7 @@ class Curvature:
         """Whether an old matrix could hide a gain: of few rows, one may hold a direction."""
         few_rows = self._fit.n_rows < 2 * self._fit.shape[0]
         exact = self._in_blocks and not self._fit.coupled
-        return few_rows and exact and not self._bounds_gain(gradient, allowance)
+        return few_rows and exact and not self.bounds_gain(gradient, allowance)
 
     def leaves_diagonal(self, gradient: Array, allowance: float) -> bool:
         """Turn from the diagonal to the matrix, unless the penalty bounds what is left to gain.
@@ -219,7 +219,7 @@ class Curvature:
         fit, X = self._fit, self._fit.X
         if self._in_blocks or self._in_full or not fit.has_rows or isinstance(X, Csr):
             return False
-        if self._bounds_gain(gradient, allowance):
+        if self.bounds_gain(gradient, allowance):
             return False
         if not self._trial and (fit.shape[1] * X.shape[1] ** 2 > _MOST_PRODUCTS or _is_round(X)):
             return False

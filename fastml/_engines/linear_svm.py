@@ -1,6 +1,7 @@
 """Linear support vector machines with independent outputs: choosing among the solvers."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fastml._engines.dual_descent import descend_dual, row_norms
 from fastml._engines.interior_point import interior_point
 from fastml._engines.newton import SmallDesign
 from fastml._engines.products import by_frequency, pass_cost
-from fastml._engines.quasi_newton import Solution, Stopping
+from fastml._engines.quasi_newton import Solution, Stopping, needs_proof
 from fastml._kernels.losses import HINGE, INSENSITIVE, SQUARED, Loss
 from fastml._kernels.rows import Array, Csr, Matrix
 from fastml._runtime.pool import run_tasks
@@ -19,6 +20,8 @@ from fastml._runtime.progress import Progress
 
 _MOST_DUAL_PASSES = 100
 _WIDEST_INTERIOR = 2048
+_DIRECT_STEPS, _STAGE_STEPS = 200, 60
+_SOFTENINGS = (1e6, 1e5, 1e4, 1e3, 1e2, 10)
 
 
 def _primal(
@@ -31,7 +34,19 @@ def _primal(
     weights, penalty = costs / mass, Penalty(l1 / mass, (not l1) / mass)
     if loss.kind < SQUARED:  # a rare class is fitted as closely as a common one
         stopping = stopping._replace(tol=tol * max(1 - abs(float(weights @ targets)), 1e-3))
-    return solve_smooth(X, small, loss, targets, weights, 1, bias, penalty, stopping)
+    solve = partial(solve_smooth, X, small, loss, targets, weights, 1, bias)
+    has_time = stopping.max_iter > _DIRECT_STEPS + _STAGE_STEPS * (len(_SOFTENINGS) + 1)
+    if l1 or not (needs_proof(loss) and has_time):
+        return solve(penalty, stopping)
+    if (found := solve(penalty, stopping._replace(max_iter=_DIRECT_STEPS))).converged:
+        return found
+    # Near a hard margin, each step settles one row. A softer margin's solution settles most.
+    steps, start, brief = found.n_iter, None, stopping._replace(max_iter=_STAGE_STEPS)
+    for factor in _SOFTENINGS:
+        start, taken, _ = solve(Penalty(0.0, factor * penalty.l2), brief, start)
+        steps += taken
+    found = solve(penalty, stopping._replace(max_iter=stopping.max_iter - steps), start)
+    return found._replace(n_iter=steps + found.n_iter)
 
 
 def _dual_passes(X: Matrix, loss: Loss, max_iter: int) -> int:

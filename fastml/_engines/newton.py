@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from fastml._engines.coordinate_descent import Accuracy, Descent, Penalty
 from fastml._engines.data_fit import Evaluation, padded, whole_vectors
 from fastml._engines.matrix import frozen, to_scipy
-from fastml._engines.quasi_newton import Solution, Stopping, backtrack
+from fastml._engines.quasi_newton import UNPROVEN, Solution, Stopping, backtrack, needs_proof
 from fastml._kernels.coordinate_descent import Gram
 from fastml._kernels.data_fit import single_output_losses
 from fastml._kernels.losses import Loss
@@ -122,6 +122,12 @@ def minimise(
         _, coef, value, gradient = found
         stopped = stopping.observe and stopping.observe(iteration, value, design.theta(coef))
         enough = tol * min(max(value, floor), tol * unit * unit / (2 + penalty.l2))
+        if (
+            needs_proof(loss)
+            and ridge.all()
+            and gradient.dot(gradient / ridge) > 2 * UNPROVEN * tol * value
+        ):
+            enough = 0
         if stopped or gain <= max(enough, _ROUNDING * value):
             return Solution(design.theta(coef), iteration, True)
         hessian = design.hessian(curvatures, ridge)

@@ -13,11 +13,12 @@ from scipy.linalg.lapack import dtrtrs
 from fastml._engines.curvature import Curvature, Ridge
 from fastml._engines.data_fit import DataFit, Evaluation
 from fastml._engines.origins import NotFiniteError, Spread
+from fastml._kernels.losses import SQUARED_HINGE, Loss
 from fastml._kernels.rows import Array
 from fastml._runtime.progress import Progress
 
 _MEMORY_VALUES = 2**22
-_UNPROVEN = 100  # how far a proven bound on the gain may exceed the tolerance
+UNPROVEN = 100  # how far a proven bound on the gain may exceed the tolerance
 _FAST = 0.02  # the ratio of successive predicted gains at which a new Hessian would not help
 
 
@@ -100,6 +101,14 @@ class _Memory:
         return step
 
 
+def needs_proof(loss: Loss) -> bool:
+    """Whether a small predicted gain is no reason to stop, unless the penalty bounds the true one.
+
+    A Newton step holds rows at a hinge's margin that the next step may set free.
+    """
+    return loss.kind == SQUARED_HINGE
+
+
 def _with_ridge(fit: DataFit, ridge: Ridge) -> Callable[[Array], Evaluation]:
     def evaluate(theta: Array) -> Evaluation:
         value, gradient = fit.evaluate(theta)
@@ -157,8 +166,11 @@ def minimise(
             fast = length == 1 and gain <= _FAST * last_gain
             if gain <= tol * max(value, floor) and iteration > 0:
                 free = gradient if ridge.intercept < math.inf else _without_last_row(gradient)
-                level = steepest_slope(free, spread) <= tol * unit or stalls >= 3
-                allowance = _UNPROVEN * tol * max(value, floor)
+                proven = not needs_proof(fit.loss) or curvature.bounds_gain(
+                    gradient, UNPROVEN * tol * value
+                )
+                level = (proven and steepest_slope(free, spread) <= tol * unit) or stalls >= 3
+                allowance = UNPROVEN * tol * max(value, floor)
                 stale = built < iteration and curvature.may_be_stale(gradient, allowance)
                 if level and (stale or curvature.leaves_diagonal(gradient, allowance)):
                     inverse, built, last = curvature.inverse(iteration), iteration, None
