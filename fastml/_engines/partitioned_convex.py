@@ -100,7 +100,7 @@ class _PartitionedFit(DataFit):
         self.X, self.shape = data.outline, (data.n_features + 1, recipe.n_outputs)
         self.n_rows, self.coupled = data.shape[0], recipe.n_outputs > 1
         self.dtype, self.row_cost, self._data, self._recipe = dtype, row_cost, data, recipe
-        self._theta = np.empty(0)
+        self.loss, self._theta = recipe.loss, np.empty(0)
 
     def evaluate(self, theta: Array) -> Evaluation:
         if not np.array_equal(theta, self._theta):
